@@ -1,0 +1,148 @@
+"""What a kernel is: its operands, and its flops and bytes by shape and precision."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from simdla.errors import SimdlaError, real_number, unknown_name, whole_number
+
+#: Bytes per element: single, double, single complex, double complex.
+ELEMENT_BYTES = {"s": 4, "d": 8, "c": 8, "z": 16}
+
+
+class Access(enum.IntEnum):
+    """How a task uses a tile."""
+
+    #: Reads it.
+    R = 1
+    #: Overwrites it, so the old content is not fetched.
+    W = 2
+    #: Updates it.
+    RW = 3
+    #: Updates it; consecutive such updates run one at a time, in any order.
+    COMMUTE = 7
+    #: Needs that much private workspace, which orders nothing and is never moved.
+    SCRATCH = 8
+
+
+class Shape(NamedTuple):
+    """The sizes of one call. A size that does not apply is 0."""
+
+    m: int = 0
+    n: int = 0
+    k: int = 0
+    #: The inner block size of the QR kernels.
+    ib: int = 0
+    #: A plain problem size, for kernels that do not work on matrices.
+    size: int = 0
+
+
+Formula = Callable[[Shape, str], float]
+Argument = str | float | bool
+
+
+def checked_precision(precision: object) -> str:
+    """Return the precision letter, or raise `SimdlaError`."""
+    if not isinstance(precision, str) or precision.lower() not in ELEMENT_BYTES:
+        raise unknown_name("precision", precision, ELEMENT_BYTES)
+    return precision.lower()
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A routine that tasks run. Call it with sizes to get the `Call` that a task needs.
+
+    `flops` and `bytes` are each a number or a function of `(shape, precision)`. Both are
+    required, and either may be 0. `bytes` is the traffic to the device's memory if each
+    operand moves once: what is read plus what is written.
+    """
+
+    #: The name that its timings go by, without a precision letter.
+    name: str
+    flops: Formula | float
+    bytes: Formula | float
+    #: How it uses each operand, unless a task says otherwise.
+    operands: tuple[Access, ...] = ()
+    #: The fields of `Shape` that it depends on. Left empty, they are those that a call gives.
+    dims: tuple[str, ...] = ()
+    #: Tells apart kernels of one name whose costs differ, such as QR's "ts" and "tt".
+    variant: str = ""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name.strip():
+            raise SimdlaError(f"a kernel's name must be some text, not {self.name!r}.")
+        for what, formula in (("flops", self.flops), ("bytes", self.bytes)):
+            if not callable(formula):
+                real_number(f"kernel {self.name!r}: {what} (a function of shape, or)", formula)
+        object.__setattr__(self, "operands", tuple(checked_access(a) for a in self.operands))
+        object.__setattr__(self, "dims", tuple(self.dims))
+        for dim in self.dims:
+            if dim not in Shape._fields:
+                raise unknown_name("dimension", dim, Shape._fields)
+
+    def __call__(self, precision: str = "d", *, nb: int = 0, **given: Argument) -> Call:
+        """Return this kernel at one shape and precision.
+
+        `m`, `n`, `k`, `ib` and `size` make the shape, and `nb` stands for any of the first
+        three that is left out. Other keywords, such as `uplo`, are kept as the call's `args`.
+        """
+        precision = checked_precision(precision)
+        nb = whole_number(f"{self.name}: nb", nb, 0)
+        sizes = []
+        for dim in Shape._fields:
+            if self.dims and dim not in self.dims:
+                if given.pop(dim, 0):
+                    raise SimdlaError(f"{self.name} takes {', '.join(self.dims)}, but no {dim}.")
+                sizes.append(0)
+                continue
+            value = given.pop(dim, nb if dim in ("m", "n", "k") else 0)
+            sizes.append(whole_number(f"{self.name}: {dim}", value, 1 if self.dims else 0))
+        shape = Shape(*sizes)
+        flops, moved = self.cost(shape, precision)
+        return Call(self, precision, shape, flops, moved, tuple(sorted(given.items())))
+
+    def cost(self, shape: Shape, precision: str) -> tuple[float, float]:
+        """Return the flops and the bytes of one call."""
+        flops, moved = (
+            real_number(
+                f"kernel {self.name!r}: {what} at {shape}",
+                formula(shape, precision) if callable(formula) else formula,
+            )
+            for what, formula in (("flops", self.flops), ("bytes", self.bytes))
+        )
+        return flops, moved
+
+
+@dataclass(frozen=True)
+class Call:
+    """A kernel at one shape and precision. Tasks share calls, so flops cost nothing per task."""
+
+    kernel: Kernel
+    precision: str
+    shape: Shape
+    flops: float
+    bytes: float
+    #: What a real execution also needs (`uplo`, `alpha`, ...). Timings do not depend on it.
+    args: tuple[tuple[str, Argument], ...] = ()
+
+    @property
+    def name(self) -> str:
+        """The kernel's name."""
+        return self.kernel.name
+
+    def __str__(self) -> str:
+        sizes = ", ".join(f"{dim}={size}" for dim, size in self.shape._asdict().items() if size)
+        variant = f"[{self.kernel.variant}]" if self.kernel.variant else ""
+        return f"{self.name}{variant}({', '.join(filter(None, (self.precision, sizes)))})"
+
+
+def checked_access(access: object) -> Access:
+    """Return an `Access` given as itself or by name, or raise `SimdlaError`."""
+    if isinstance(access, Access):
+        return access
+    if isinstance(access, str) and access.upper() in Access.__members__:
+        return Access[access.upper()]
+    raise unknown_name("access mode", access, Access.__members__)

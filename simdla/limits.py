@@ -1,0 +1,39 @@
+"""Limits that stop a typing mistake from eating the machine. Each can be raised."""
+
+from __future__ import annotations
+
+import os
+
+from simdla.errors import SimdlaError
+
+DEFAULTS = {
+    "tasks": 20_000_000,
+    "workers": 4096,
+    "gpus": 64,
+    "file_bytes": 1 << 30,
+}
+
+
+def limit(name: str) -> int:
+    """Return the limit in force: `SIMDLA_MAX_<NAME>` if that is set, else the default."""
+    text = os.environ.get(_variable(name))
+    if text is None:
+        return DEFAULTS[name]
+    try:
+        return int(text)
+    except ValueError:
+        raise SimdlaError(f"{_variable(name)} must be a whole number, not {text!r}.") from None
+
+
+def check(name: str, amount: int, subject: str) -> None:
+    """Raise `SimdlaError` if `subject` needs more than the limit allows."""
+    allowed = limit(name)
+    if amount > allowed:
+        raise SimdlaError(
+            f"{subject}: {amount:,} {name.replace('file_', '')} is above the limit of "
+            f"{allowed:,}. Check the input, or raise the limit by setting {_variable(name)}."
+        )
+
+
+def _variable(name: str) -> str:
+    return f"SIMDLA_MAX_{name.upper()}"

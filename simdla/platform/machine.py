@@ -1,0 +1,74 @@
+"""A platform as one run sees it: the workers in use, their memories, and the links between."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from simdla.platform.settings import Network, RuntimeSettings
+
+HOST = 0  # the index of host memory
+
+
+@dataclass(frozen=True)
+class Worker:
+    """Something that runs one task at a time: a core, or a GPU with the core that drives it."""
+
+    #: "gpu0", "gpu1", ..., "cpu0", "cpu1", ...
+    name: str
+    #: "cpu" or "gpu".
+    device: str
+    #: The index of its memory.
+    memory: int
+    #: The `unit` of the timings that apply to it. A clone has its original's.
+    unit: str
+
+
+@dataclass(frozen=True)
+class Memory:
+    """A place where tiles have copies."""
+
+    #: "host", "gpu0", "gpu1", ...
+    name: str
+    #: Usable bytes, or None if it never fills.
+    capacity: int | None
+
+
+@dataclass(frozen=True)
+class Link:
+    """A capacity shared by all the transfers that cross it, in either direction."""
+
+    name: str
+    #: Bytes per second.
+    bandwidth: float
+    #: Seconds.
+    latency: float = 0.0
+
+
+@dataclass(frozen=True)
+class Path:
+    """The direct way from one memory to another."""
+
+    source: int
+    destination: int
+    #: Indices of the links crossed. One that is listed twice is loaded twice.
+    links: tuple[int, ...]
+    #: What schedulers expect of it, in bytes per second and seconds.
+    expected_bandwidth: float
+    expected_latency: float
+
+
+@dataclass(frozen=True)
+class Machine:
+    """What the engine needs to know of a platform."""
+
+    #: GPUs first, then cores.
+    workers: tuple[Worker, ...]
+    #: Host memory first, then one per GPU.
+    memories: tuple[Memory, ...]
+    links: tuple[Link, ...]
+    #: Both ways between host memory and each GPU, and between GPUs that can copy directly.
+    paths: tuple[Path, ...]
+    network: Network
+    runtime: RuntimeSettings
+    #: Sentences on what is a what-if here, such as cloned GPUs.
+    notes: tuple[str, ...] = ()

@@ -1,0 +1,58 @@
+"""The runtime's fixed costs and limits, and how links are shared. Defaults are StarPU 1.4's."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class RuntimeSettings:
+    """What the runtime itself costs and allows. A cost blocks the thread that pays it."""
+
+    #: Submitting a task, a flush or a join.
+    submit_s: float = 1e-6
+    #: Handing a ready task to the scheduler.
+    push_s: float = 1e-6
+    #: Asking for one input of a task, even if it is present.
+    fetch_s: float = 1e-6
+    #: Looking at one memory's requests, on each pass of a worker's loop.
+    poll_s: float = 1e-6
+    #: Queueing a kernel on a GPU.
+    launch_s: float = 10e-6
+    #: Queueing a transfer.
+    transfer_start_s: float = 10e-6
+    #: Allocating and freeing a GPU buffer, under one lock that all GPUs share.
+    gpu_alloc_s: float = 175e-6
+    gpu_free_s: float = 750e-6
+    #: Pinning one byte of new host memory, when a GPU is in use.
+    pin_s_per_byte: float = 650e-6 / 2**20
+    #: Buffers up to `small_buffer_bytes` are cut from chunks, and only chunks pay the above.
+    small_buffer_bytes: int = 4 * 2**20
+    chunk_bytes: int = 32 * 2**20
+    #: The tasks that a GPU holds at once, the running one included.
+    pipeline_depth: int = 2
+    #: A request starts while fewer transfers than this run between its two memories.
+    max_fetches: int = 5
+    max_prefetches: int = 2
+    max_idle_transfers: int = 1
+    #: Whether schedulers may move a task's inputs before a worker takes it.
+    prefetch: bool = True
+    #: The share of a GPU's memory that holds tiles.
+    usable_gpu_memory: float = 0.9
+    #: When less than the first share of a GPU's buffers is clean, write back up to the second.
+    min_clean_share: float = 0.05
+    target_clean_share: float = 0.10
+
+
+@dataclass(frozen=True, kw_only=True)
+class Network:
+    """How transfers share links: the parameters of SimGrid's LV08 model."""
+
+    #: The share of a transfer's rate that also loads the opposite route.
+    crosstraffic: float = 0.0
+    #: Bytes. A transfer's share is inverse to its latency plus this over each link's bandwidth.
+    weight_s: float = 0.0
+    latency_factor: float = 1.0
+    bandwidth_factor: float = 1.0
+    #: Bytes. A transfer is no faster than this over twice its latency; 0 for no such cap.
+    tcp_gamma: float = 0.0
