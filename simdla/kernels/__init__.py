@@ -1,0 +1,6 @@
+"""Kernels: what they touch, and their flops and bytes by shape and precision."""
+
+from simdla.kernels.catalogue import find, get, names
+from simdla.kernels.model import Access, Call, Kernel, Shape
+
+__all__ = ["Access", "Call", "Kernel", "Shape", "find", "get", "names"]

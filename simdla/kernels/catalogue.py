@@ -1,0 +1,190 @@
+"""The BLAS and LAPACK tile kernels, each with its exact flops and bytes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+from simdla.errors import SimdlaError, unknown_name
+from simdla.kernels import counts
+from simdla.kernels.counts import Count, Reflectors, trapezoid, triangle
+from simdla.kernels.model import ELEMENT_BYTES, Access, Argument, Call, Kernel, Shape
+
+#: The operations of one call, and the elements that it reads plus those that it writes.
+Work = tuple[Count, int]
+
+_NO_ARITHMETIC = Count(0, 0)
+
+
+def _gemm(s: Shape) -> Work:
+    return counts.gemm(s.m, s.n, s.k), s.m * s.k + s.k * s.n + 2 * s.m * s.n
+
+
+def _symm(s: Shape) -> Work:
+    return counts.gemm(s.m, s.n, s.m), triangle(s.m) + 3 * s.m * s.n
+
+
+def _syrk(s: Shape) -> Work:
+    return counts.syrk(s.n, s.k), s.n * s.k + 2 * triangle(s.n)
+
+
+def _trsm(s: Shape) -> Work:
+    return counts.trsm(s.m, s.n), triangle(s.m) + 2 * s.m * s.n
+
+
+def _potrf(s: Shape) -> Work:
+    return counts.potrf(s.n), 2 * triangle(s.n)
+
+
+def _trtri(s: Shape) -> Work:
+    return counts.trtri(s.n), 2 * triangle(s.n)
+
+
+def _getrf(s: Shape) -> Work:
+    return counts.getrf(s.m, s.n), 2 * s.m * s.n
+
+
+def _geqrt(s: Shape) -> Work:
+    v = Reflectors("ge", s.m, min(s.m, s.n), s.ib)
+    return v.factor(s.n), 2 * s.m * s.n + v.factor_elements()
+
+
+def _ormqr(s: Shape) -> Work:
+    if s.k > s.m:
+        raise SimdlaError(f"a tile of m={s.m} rows has at most {s.m} reflectors, not k={s.k}.")
+    v = Reflectors("ge", s.m, s.k, s.ib)
+    return v.apply(s.n), v.stored() + v.factor_elements() + 2 * s.m * s.n
+
+
+def _tpqrt(variant: str, s: Shape) -> Work:
+    v = Reflectors(variant, s.m, s.n, s.ib)
+    return v.factor(s.n), 2 * triangle(s.n) + 2 * v.stored() + v.factor_elements()
+
+
+def _tpmqrt(variant: str, s: Shape) -> Work:
+    v = Reflectors(variant, s.m, s.k, s.ib)
+    rows = s.k + (s.m if variant == "ts" else min(s.m, s.k))
+    return v.apply(s.n), v.stored() + v.factor_elements() + 2 * rows * s.n
+
+
+def _copy(s: Shape) -> Work:
+    return _NO_ARITHMETIC, 2 * s.m * s.n
+
+
+def _fill(s: Shape) -> Work:
+    return _NO_ARITHMETIC, s.m * s.n
+
+
+@dataclass(frozen=True)
+class _Formula:
+    """The flops or the bytes of a catalogue kernel. Unlike a closure, it pickles and compares."""
+
+    name: str
+    variant: str
+    quantity: str
+
+    def __call__(self, shape: Shape, precision: str) -> float:
+        count, elements = _WORK[self.name, self.variant](shape)
+        if self.quantity == "flops":
+            return count.flops(precision)
+        return elements * ELEMENT_BYTES[precision]
+
+
+class _Routine(Kernel):
+    """A catalogue kernel. A few of its arguments spare it some work, and its calls show that."""
+
+    def __call__(self, precision: str = "d", *, nb: int = 0, **given: Argument) -> Call:
+        call = super().__call__(precision, nb=nb, **given)
+        multiplications, elements = _spared(call)
+        return replace(
+            call,
+            flops=call.flops - Count(multiplications, 0).flops(call.precision),
+            bytes=call.bytes - elements * ELEMENT_BYTES[call.precision],
+        )
+
+
+def _spared(call: Call) -> tuple[int, int]:
+    """The multiplications and the traffic that a call's arguments make needless."""
+    name, args, m, n = call.name, dict(call.args), call.shape.m, call.shape.n
+    diag, uplo = (str(args.get(option, ""))[:1].upper() for option in ("diag", "uplo"))
+    if diag == "U" and name in ("trsm", "trmm"):
+        return m * n, m
+    if diag == "U" and name == "trtri":
+        return n * n, 2 * n
+    if args.get("beta") == 0 and name in _ACCUMULATING:
+        return 0, triangle(n) if name in ("syrk", "herk") else m * n
+    if uplo in ("L", "U") and name in ("lacpy", "laset"):
+        untouched = m * n - (trapezoid(m, n) if uplo == "U" else trapezoid(n, m))
+        return 0, untouched * len(call.kernel.operands)
+    return 0, 0
+
+
+def access_modes(call: Call) -> tuple[Access, ...]:
+    """Return how a call uses its operands: as its kernel says, unless its `beta` says otherwise.
+
+    With beta = 0 the result is only written, and updates commute only with beta = 1.
+    """
+    modes = call.kernel.operands
+    if isinstance(call.kernel, _Routine) and call.name in _ACCUMULATING and call.args:
+        beta = dict(call.args).get("beta", 1)
+        if beta != 1:
+            return (*modes[:-1], Access.W if beta == 0 else Access.RW)
+    return modes
+
+
+_ACCUMULATING = ("gemm", "symm", "hemm", "syrk", "herk")
+
+# Names, variant, dimensions, operands in Chameleon's order, and the work.
+_TABLE: list[tuple[str, str, str, str, Callable[[Shape], Work]]] = [
+    ("gemm", "", "m n k", "R R COMMUTE", _gemm),
+    ("symm hemm", "", "m n", "R R COMMUTE", _symm),
+    ("syrk herk", "", "n k", "R RW", _syrk),
+    ("trsm trmm", "", "m n", "R RW", _trsm),
+    ("potrf lauum", "", "n", "RW", _potrf),
+    ("trtri", "", "n", "RW", _trtri),
+    ("getrf_nopiv", "", "m n", "RW", _getrf),
+    ("geqrt", "", "m n ib", "RW W SCRATCH", _geqrt),
+    ("ormqr unmqr", "", "m n k ib", "R R RW SCRATCH", _ormqr),
+    ("tpqrt", "ts", "m n ib", "RW RW W SCRATCH", partial(_tpqrt, "ts")),
+    ("tpqrt", "tt", "m n ib", "RW RW W SCRATCH", partial(_tpqrt, "tt")),
+    ("tpmqrt", "ts", "m n k ib", "R R RW RW SCRATCH", partial(_tpmqrt, "ts")),
+    ("tpmqrt", "tt", "m n k ib", "R R RW RW SCRATCH", partial(_tpmqrt, "tt")),
+    ("lacpy", "", "m n", "R W", _copy),
+    ("laset plgsy plghe plrnt", "", "m n", "W", _fill),
+]
+_WORK = {(name, variant): work for row, variant, _, _, work in _TABLE for name in row.split()}
+_KERNELS = {
+    (name, variant): _Routine(
+        name,
+        flops=_Formula(name, variant, "flops"),
+        bytes=_Formula(name, variant, "bytes"),
+        operands=tuple(Access[mode] for mode in modes.split()),
+        dims=tuple(dims.split()),
+        variant=variant,
+    )
+    for row, variant, dims, modes, _ in _TABLE
+    for name in row.split()
+}
+
+
+def names() -> tuple[str, ...]:
+    """Return the names of the catalogue's kernels, which carry no precision letter."""
+    return tuple(dict.fromkeys(name for name, _ in _KERNELS))
+
+
+def find(name: str, variant: str = "") -> Kernel | None:
+    """Return a catalogue kernel, or None. For tpqrt and tpmqrt, no variant means "ts"."""
+    if not isinstance(name, str) or not isinstance(variant, str):
+        return None
+    return _KERNELS.get((name, variant)) or _KERNELS.get((name, variant or "ts"))
+
+
+def get(name: str, variant: str = "") -> Kernel:
+    """Return a catalogue kernel as `find` does, or raise `SimdlaError` with the nearest match."""
+    kernel = find(name, variant)
+    if kernel is not None:
+        return kernel
+    if name not in names():
+        raise unknown_name("kernel", name, names())
+    raise unknown_name(f"{name} variant", variant, (v for n, v in _KERNELS if n == name and v))
