@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from simdla.errors import SimdlaError
 from simdla.platform.settings import Network, RuntimeSettings
+from simdla.units import parse_rate, parse_seconds
 
 HOST = 0  # the index of host memory
 
@@ -42,6 +44,14 @@ class Link:
     bandwidth: float
     #: Seconds.
     latency: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name.strip():
+            raise SimdlaError(f"a link's name must be some text, not {self.name!r}.")
+        vars(self).update(
+            bandwidth=parse_rate(self.bandwidth, what=f"the bandwidth of link {self.name!r}"),
+            latency=parse_seconds(self.latency, what=f"the latency of link {self.name!r}"),
+        )
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from simdla.errors import SimdlaError, real_number, whole_number
+from simdla.units import parse_seconds, parse_size
+
 
 @dataclass(frozen=True, kw_only=True)
 class RuntimeSettings:
@@ -43,6 +46,29 @@ class RuntimeSettings:
     min_clean_share: float = 0.05
     target_clean_share: float = 0.10
 
+    def __post_init__(self) -> None:
+        values = vars(self)
+        for name, value in values.items():
+            if name.endswith("_s"):
+                values[name] = parse_seconds(value, what=name)
+            elif name.endswith("_bytes"):
+                values[name] = parse_size(value, what=name)
+            elif name.startswith("max_") or name == "pipeline_depth":
+                values[name] = whole_number(name, value, 1)
+        values["pin_s_per_byte"] = real_number("pin_s_per_byte", self.pin_s_per_byte)
+        for name in ("usable_gpu_memory", "min_clean_share", "target_clean_share"):
+            values[name] = real_number(name, values[name], positive=name == "usable_gpu_memory")
+            if values[name] > 1:
+                raise SimdlaError(f"{name} is a share, so at most 1, not {values[name]}.")
+        if not isinstance(self.prefetch, bool):
+            raise SimdlaError(f"prefetch must be true or false, not {self.prefetch!r}.")
+        for low, high in (
+            ("small_buffer_bytes", "chunk_bytes"),
+            ("min_clean_share", "target_clean_share"),
+        ):
+            if values[low] > values[high]:
+                raise SimdlaError(f"{low} ({values[low]}) is above {high} ({values[high]}).")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Network:
@@ -56,3 +82,8 @@ class Network:
     bandwidth_factor: float = 1.0
     #: Bytes. A transfer is no faster than this over twice its latency; 0 for no such cap.
     tcp_gamma: float = 0.0
+
+    def __post_init__(self) -> None:
+        values = vars(self)
+        for name, value in values.items():
+            values[name] = real_number(name, value, positive=name.endswith("_factor"))

@@ -2,7 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+
+from simdla.errors import SimdlaError, real_number, unknown_name, whole_number
+from simdla.kernels.model import Shape, checked_precision
+
+DEVICES = ("cpu", "gpu")
+#: The fields of a `Timing`, in the order of the calibration CSV's columns.
+COLUMNS = (
+    *("kernel", "variant", "precision", "device", "unit"),
+    *("nb", "m", "n", "k", "ib", "size"),
+    *("mean_s", "std_s", "samples", "first_call_s", "source"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,3 +46,47 @@ class Timing:
     first_call_s: float | None = None
     #: Where the figure comes from.
     source: str = ""
+
+    def __post_init__(self) -> None:
+        values = vars(self)
+        for name in ("kernel", "variant", "unit", "source"):
+            if not isinstance(values[name], str):
+                raise SimdlaError(f"a timing's {name} must be text, not {values[name]!r}.")
+        if not self.kernel.strip():
+            raise SimdlaError("a timing needs the name of its kernel.")
+        if self.device not in DEVICES:
+            raise unknown_name("device", self.device, DEVICES)
+        if self.precision != "":
+            values["precision"] = checked_precision(self.precision)
+        for name in ("nb", *Shape._fields):
+            values[name] = whole_number(name, values[name], 0)
+        values["samples"] = whole_number("samples", self.samples, 1)
+        values["mean_s"] = real_number("mean_s", self.mean_s, positive=True)
+        values["std_s"] = real_number("std_s", self.std_s)
+        if self.first_call_s is not None:
+            values["first_call_s"] = real_number("first_call_s", self.first_call_s, positive=True)
+
+    @property
+    def shape(self) -> Shape:
+        """Its sizes, with `nb` filled in."""
+        return Shape(self.m or self.nb, self.n or self.nb, self.k or self.nb, self.ib, self.size)
+
+    @property
+    def key(self) -> tuple[str, str, str, str, str, Shape]:
+        """What was timed, and where. No two rows of a calibration share it."""
+        return self.kernel, self.variant, self.precision, self.device, self.unit, self.shape
+
+    def __str__(self) -> str:
+        sizes = [f"{dim}={vars(self)[dim]}" for dim in ("nb", *Shape._fields) if vars(self)[dim]]
+        details = ", ".join(filter(None, (self.variant, self.precision, *sizes)))
+        return f"the timing of {self.kernel}({details}) on {self.unit or self.device}"
+
+
+def check_distinct(calibration: Iterable[Timing]) -> None:
+    """Raise `SimdlaError` if two rows time the same thing, since either could be meant."""
+    seen = set()
+    for timing in calibration:
+        key = timing.key
+        if key in seen:
+            raise SimdlaError(f"{timing} is given twice. Keep one, or average them.")
+        seen.add(key)

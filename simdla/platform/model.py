@@ -1,0 +1,237 @@
+"""A platform: a machine's cores, GPUs and links, its kernel timings, and how much of it to use."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from simdla import limits
+from simdla.errors import SimdlaError, unknown_name, whole_number
+from simdla.platform.machine import HOST, Link, Machine, Memory, Worker
+from simdla.platform.parts import HOST_NAME, Cores, Gpu, Route, checked_name, gpu_name, tuple_of
+from simdla.platform.settings import Network, RuntimeSettings
+from simdla.platform.topology import Topology
+from simdla.timing.table import COLUMNS, Timing, check_distinct
+from simdla.units import parse_size
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+__all__ = ["Cores", "Gpu", "Link", "Network", "Platform", "Route", "RuntimeSettings", "Timing"]
+
+_MIB = 2**20
+#: The names that `replace` takes for the fields that say how much of the machine is used.
+_USE = {"cpus": "use_cpus", "gpus": "use_gpus", "gpu_memory": "use_gpu_memory"}
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Platform:
+    """A machine to simulate. It is immutable: `replace` gives a changed copy.
+
+    Any list is accepted for a tuple. Whatever is inconsistent raises `SimdlaError` at once.
+    """
+
+    name: str = "platform"
+    description: str = ""
+    #: Where its figures come from.
+    source: str = ""
+    #: All its cores, those that drive GPUs included. Workers fill the classes in this order.
+    cores: tuple[Cores, ...] = ()
+    #: Its GPUs, called "gpu0", "gpu1", ...
+    gpu_devices: tuple[Gpu, ...] = ()
+    links: tuple[Link, ...] = ()
+    #: Two GPUs without a route between them copy through the host.
+    routes: tuple[Route, ...] = ()
+    network: Network = field(default_factory=Network)
+    runtime: RuntimeSettings = field(default_factory=RuntimeSettings)
+    calibration: tuple[Timing, ...] = ()
+    #: Kernels that stay off the GPUs even if they have a timing there, unless `extended`.
+    cpu_only: tuple[str, ...] = ()
+    #: Whether runs charge first-call times by default.
+    cold: bool = False
+    #: Whether tiles have a home in host memory by default.
+    home: bool = True
+    #: What was asked for `cpus`, `gpus` and `gpu_memory`; None leaves each to its default.
+    use_cpus: int | None = None
+    use_gpus: int | None = None
+    use_gpu_memory: int | None = None
+
+    def __post_init__(self) -> None:
+        self._normalise()
+        limits.check("gpus", max(self.gpus, len(self.gpu_devices)), self.name)
+        limits.check("workers", self.cpus + self.gpus, self.name)
+        if not self.cores and not self.gpu_devices:
+            raise SimdlaError(f"{self.name} has neither cores nor GPUs. Give it some.")
+        if self.gpus and not self.gpu_devices:
+            raise SimdlaError(
+                f"{self.name} has no GPU, so gpus cannot be {self.gpus}. "
+                "Use a platform with GPUs, or add one to this platform's file."
+            )
+        if self.cpus and not self.cores:
+            raise SimdlaError(f"{self.name} lists no cores, so cpus cannot be {self.cpus}.")
+        if self.cpus + self.gpus == 0:
+            raise SimdlaError(
+                f"{self.name} has no worker with 0 CPUs and 0 GPUs. Ask for at least one."
+            )
+        Topology(self.gpu_devices, self.links, self.routes)
+        self._check_units()
+        check_distinct(self.calibration)
+
+    @property
+    def gpus(self) -> int:
+        """The number of GPU workers: by default, all the GPUs."""
+        return len(self.gpu_devices) if self.use_gpus is None else self.use_gpus
+
+    @property
+    def cpus(self) -> int:
+        """The number of CPU workers: by default, the cores less one per GPU in use."""
+        return max(self._core_count - self.gpus, 0) if self.use_cpus is None else self.use_cpus
+
+    @property
+    def gpu_memory(self) -> int | None:
+        """Usable bytes per GPU in use (the least, if they differ); None if no GPU is in use."""
+        return min(map(self._capacity, self._gpus_in_use()), default=None)
+
+    @property
+    def gpu_model(self) -> str | None:
+        """The catalogue name of the GPUs in use, joined by "+" if they differ; None if unknown."""
+        models = dict.fromkeys(gpu.model for gpu in self._gpus_in_use())
+        return "+".join(model or "unknown" for model in models) if any(models) else None
+
+    @property
+    def timings(self) -> pd.DataFrame:
+        """The calibration as a new DataFrame, with the columns of its CSV."""
+        import pandas as pd
+
+        rows = [[getattr(timing, column) for column in COLUMNS] for timing in self.calibration]
+        return pd.DataFrame(rows, columns=list(COLUMNS)).astype({"first_call_s": float})
+
+    def replace(self, **changes: Any) -> Platform:
+        """Return a copy with other `cpus`, `gpus`, `gpu_memory` or fields.
+
+        `gpu_memory` is usable bytes, or a size such as "8GiB". None for any of those three
+        restores its default. More CPUs or GPUs than the machine has clones its last one.
+        """
+        names = [each.name for each in dataclasses.fields(self)]
+        for name in changes:
+            if name not in _USE and name not in names:
+                valid = [*_USE, *(each for each in names if each not in _USE.values())]
+                raise unknown_name("platform setting", name, valid)
+        return dataclasses.replace(self, **{_USE.get(k, k): v for k, v in changes.items()})
+
+    def machine(self) -> Machine:
+        """Return the workers, memories and links that a run on this platform uses."""
+        topology = Topology(self.gpu_devices, self.links, self.routes)
+        links, paths = topology.resolve(self.gpus)
+        workers = []
+        memories = [Memory(HOST_NAME, None)]
+        for index, gpu in enumerate(self._gpus_in_use()):
+            unit = gpu_name(min(index, len(self.gpu_devices) - 1))
+            workers.append(Worker(gpu_name(index), "gpu", len(memories), unit))
+            memories.append(Memory(gpu_name(index), self._capacity(gpu)))
+        units: list[str] = []
+        for cores in self.cores:
+            room = self.cpus - len(units)
+            units += [cores.name] * (room if cores is self.cores[-1] else min(room, cores.count))
+        workers += [Worker(f"cpu{index}", "cpu", HOST, unit) for index, unit in enumerate(units)]
+        notes = self._notes(topology)
+        return Machine(
+            tuple(workers), tuple(memories), links, paths, self.network, self.runtime, notes
+        )
+
+    def __repr__(self) -> str:
+        model = f" ({self.gpu_model})" if self.gpu_model else ""
+        return (
+            f"<Platform {self.name}: {self.cpus} CPU and {self.gpus} GPU workers{model}, "
+            f"{len(self.calibration)} timings>"
+        )
+
+    @property
+    def _core_count(self) -> int:
+        return sum(cores.count for cores in self.cores)
+
+    def _gpus_in_use(self) -> tuple[Gpu, ...]:
+        clones = self.gpu_devices[-1:] * (self.gpus - len(self.gpu_devices))
+        return self.gpu_devices[: self.gpus] + clones
+
+    def _capacity(self, gpu: Gpu) -> int:
+        if self.use_gpu_memory is not None:
+            return self.use_gpu_memory
+        share = self.runtime.usable_gpu_memory
+        # Whole MiB, as StarPU counts, but for toy sizes that this would round to nothing.
+        return math.floor(share * (gpu.memory // _MIB)) * _MIB or math.floor(share * gpu.memory)
+
+    def _notes(self, topology: Topology) -> tuple[str, ...]:
+        notes = []
+        real, cores = len(self.gpu_devices), self._core_count
+        if self.gpus > real:
+            notes.append(
+                f"{self.name} has {real} GPU{'s' * (real > 1)}: to make {self.gpus}, "
+                f"{gpu_name(real - 1)} is cloned with its own links; shared links stay shared."
+            )
+        if self.cpus > cores:
+            notes.append(
+                f"{self.name} has {cores} core{'s' * (cores > 1)}: to make {self.cpus} CPU "
+                "workers, the last one is cloned."
+            )
+        elif self.cpus and self.cpus + self.gpus > cores:
+            notes.append(
+                f"{self.name} has {cores} core{'s' * (cores > 1)}, but its CPU workers and one "
+                f"core per GPU need {self.cpus + self.gpus}: the last one is cloned."
+            )
+        if any(self._capacity(gpu) > gpu.memory for gpu in self._gpus_in_use()):
+            notes.append(f"gpu_memory is more than the GPUs of {self.name} really have.")
+        assumed: dict[float, list[str]] = {}
+        for index, link in topology.assumed.items():
+            if index < self.gpus:
+                assumed.setdefault(link.bandwidth, []).append(gpu_name(index))
+        notes += [
+            f"The host link of {', '.join(names)} is not measured: {rate / 1e9:.3g} GB/s each "
+            "way is assumed from the catalogue."
+            for rate, names in assumed.items()
+        ]
+        return tuple(notes)
+
+    def _normalise(self) -> None:
+        checked_name("a platform's name", self.name)
+        for name, kind, noun in (
+            ("description", str, "text"),
+            ("source", str, "text"),
+            ("cold", bool, "true or false"),
+            ("home", bool, "true or false"),
+            ("network", Network, "a Network"),
+            ("runtime", RuntimeSettings, "a RuntimeSettings"),
+        ):
+            if not isinstance(getattr(self, name), kind):
+                raise SimdlaError(f"{name} must be {noun}, not {getattr(self, name)!r}.")
+        values = vars(self)
+        for name, part in (
+            ("cores", Cores),
+            ("gpu_devices", Gpu),
+            ("links", Link),
+            ("routes", Route),
+            ("calibration", Timing),
+            ("cpu_only", str),
+        ):
+            values[name] = tuple_of(name, values[name], part)
+        if self.use_gpu_memory is not None:
+            values["use_gpu_memory"] = parse_size(self.use_gpu_memory, what="gpu_memory")
+        for what, name in _USE.items():
+            if values[name] is not None:
+                values[name] = whole_number(what, values[name], int(what == "gpu_memory"))
+
+    def _check_units(self) -> None:
+        units = {
+            "cpu": [cores.name for cores in self.cores],
+            "gpu": [gpu_name(index) for index in range(len(self.gpu_devices))],
+        }
+        for name in units["cpu"]:
+            if units["cpu"].count(name) > 1:
+                raise SimdlaError(f"two classes of cores are called {name!r}. Rename one.")
+        for timing in self.calibration:
+            valid = units[timing.device]
+            # Timings for a kind of device that the platform lacks are merely unused.
+            if timing.unit and valid and timing.unit not in valid:
+                raise SimdlaError(f"{timing}: {unknown_name('unit', timing.unit, valid)}")

@@ -1,0 +1,121 @@
+"""What a platform is made of: classes of core, GPUs, and routes between memories."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from simdla.errors import SimdlaError, whole_number
+from simdla.platform.catalogue import gpu_spec
+from simdla.units import parse_rate, parse_seconds, parse_size
+
+T = TypeVar("T")
+
+HOST_NAME = "host"
+
+
+def gpu_name(index: int) -> str:
+    """Return the name of a GPU, which is also that of its memory and its timings' unit."""
+    return f"gpu{index}"
+
+
+def checked_name(what: str, value: object) -> str:
+    """Return `value` if it is text that is not blank, or raise `SimdlaError`."""
+    if not isinstance(value, str) or not value.strip():
+        raise SimdlaError(f"{what} must be some text, not {value!r}.")
+    return value
+
+
+def tuple_of(what: str, values: object, kind: type[T]) -> tuple[T, ...]:
+    """Return `values` as a tuple of `kind`, which may be given alone, or raise `SimdlaError`."""
+    if isinstance(values, kind):
+        return (values,)
+    items = tuple(values) if isinstance(values, Iterable) else (values,)
+    for item in items:
+        if not isinstance(item, kind):
+            noun = "name" if kind is str else kind.__name__
+            raise SimdlaError(f"{what} must be a list of {noun}s, but holds {item!r}.")
+    return items
+
+
+@dataclass(frozen=True)
+class Cores:
+    """A class of identical cores. Its name is the `unit` of the timings that are its own."""
+
+    name: str
+    count: int
+
+    def __post_init__(self) -> None:
+        checked_name("the name of a class of cores", self.name)
+        object.__setattr__(self, "count", whole_number("the count of cores", self.count, 1))
+
+
+@dataclass(frozen=True, init=False)
+class Gpu:
+    """One GPU. `Gpu("v100")` is enough; so is `Gpu(memory="16GiB", bandwidth="12GB/s")`.
+
+    Unless the platform has routes between it and the host, it gets one link of its own in each
+    direction, from `bandwidth` and `latency` or else from the catalogue.
+    """
+
+    #: A name in the catalogue, or "" if unknown.
+    model: str
+    #: Physical bytes; the catalogue's if not given.
+    memory: int
+    #: Of its host link: bytes per second in each direction, and seconds.
+    bandwidth: float | None
+    latency: float | None
+
+    def __init__(
+        self,
+        model: str = "",
+        memory: int | str | None = None,
+        *,
+        bandwidth: float | str | None = None,
+        latency: float | str | None = None,
+    ) -> None:
+        if model != "":
+            spec = gpu_spec(model)
+            model = spec.name
+            memory = spec.memory if memory is None else memory
+        if memory is None:
+            raise SimdlaError("a GPU needs a memory size, or a model from the catalogue.")
+        size = whole_number("a GPU's memory", parse_size(memory, what="a GPU's memory"), 1)
+        if bandwidth is not None:
+            bandwidth = parse_rate(bandwidth, what="a GPU's bandwidth")
+        if latency is not None:
+            latency = parse_seconds(latency, what="a GPU's latency")
+        vars(self).update(model=model, memory=size, bandwidth=bandwidth, latency=latency)
+
+
+@dataclass(frozen=True)
+class Route:
+    """The direct way from one memory ("host", "gpu0", ...) to another."""
+
+    source: str
+    destination: str
+    #: The names of the links crossed. One that is listed twice is loaded twice.
+    links: tuple[str, ...]
+    #: What schedulers expect, in bytes per second and seconds. By default: the bandwidth of the
+    #: slowest link, and the sum of the latencies.
+    expected_bandwidth: float | None = None
+    expected_latency: float | None = None
+
+    def __post_init__(self) -> None:
+        checked_name("a route's source", self.source)
+        checked_name("a route's destination", self.destination)
+        object.__setattr__(self, "links", tuple_of(f"{self}: links", self.links, str))
+        if self.source == self.destination:
+            raise SimdlaError(f"{self} must join two different memories.")
+        if not self.links:
+            raise SimdlaError(f"{self} must cross at least one link.")
+        if self.expected_bandwidth is not None:
+            rate = parse_rate(self.expected_bandwidth, what=f"{self}: expected_bandwidth")
+            object.__setattr__(self, "expected_bandwidth", rate)
+        if self.expected_latency is not None:
+            wait = parse_seconds(self.expected_latency, what=f"{self}: expected_latency")
+            object.__setattr__(self, "expected_latency", wait)
+
+    def __str__(self) -> str:
+        return f"the route from {self.source} to {self.destination}"
