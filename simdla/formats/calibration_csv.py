@@ -1,0 +1,100 @@
+"""The calibration CSV: one row per kernel, shape and device."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from simdla.errors import SimdlaError
+from simdla.formats.files import PathLike, check_version, read_text, write_text
+from simdla.formats.tables import Row, Verbatim, format_table, parse_table
+from simdla.kernels import catalogue
+from simdla.kernels.model import ELEMENT_BYTES, Shape
+from simdla.timing.table import COLUMNS, Timing
+
+VERSION = 1
+_VERSION_LINE = re.compile(r"simdla calibration\W+version\W+(\d{1,9})", re.IGNORECASE)
+_REQUIRED = ("kernel", "device", "mean_s")
+_SIZES = ("nb", *Shape._fields)
+_ANY_PRECISION = "any"
+
+
+def read_calibration(path: PathLike) -> tuple[Timing, ...]:
+    """Return a calibration CSV's rows, in order, or raise `SimdlaError` with the line at fault."""
+    text = read_text(path)
+    # Before the header is looked for, since a later version may have other columns.
+    if version := _VERSION_LINE.search(text, 0, 4096):
+        check_version(path, int(version[1]), VERSION)
+    table = parse_table(text, str(path), columns=COLUMNS, required=_REQUIRED)
+    timings = []
+    lines: dict[object, int] = {}
+    for row in table.rows:
+        timing = _timing(row, has_precision="precision" in table.columns)
+        first = lines.setdefault(timing.key, row.line)
+        if first != row.line:
+            raise row.error(f"{timing} is already on line {first}. Keep one, or average them.")
+        timings.append(timing)
+    return tuple(timings)
+
+
+def format_calibration(calibration: Iterable[Timing], *, comments: Iterable[str] = ()) -> str:
+    """Return the text of a calibration CSV, with `comments` above its header."""
+    heading = [f"simdla calibration version {VERSION}", *comments]
+    return format_table(COLUMNS, map(_cells, calibration), comments=heading)
+
+
+def write_calibration(calibration: Iterable[Timing], path: PathLike) -> None:
+    """Write a calibration CSV, whole or not at all."""
+    write_text(path, format_calibration(calibration))
+
+
+def _timing(row: Row, *, has_precision: bool) -> Timing:
+    values: dict[str, Any] = {column: row.integer(column) for column in (*_SIZES, "samples")}
+    values |= {column: row.number(column) for column in ("mean_s", "std_s", "first_call_s")}
+    for column in _REQUIRED:
+        if not row.text(column):
+            raise row.error(f"{column} is empty. Fill it in, or remove the row.")
+    kernel, variant = row.text("kernel"), row.text("variant")
+    precision = row.text("precision").lower() if has_precision else "d"
+    if not isinstance(kernel, Verbatim):
+        kernel, letter = _catalogue_name(kernel)
+        if letter and has_precision and precision not in ("", letter):
+            raise row.error(f"the kernel is {row.text('kernel')}, but the precision {precision}.")
+        precision = letter or precision
+    if catalogue.find(kernel) and not isinstance(variant, Verbatim):
+        variant = variant.lower()
+    device, unit = row.text("device").lower(), row.text("unit")
+    try:
+        return Timing(
+            kernel=str(kernel),
+            variant=str(variant),
+            precision="" if precision == _ANY_PRECISION else precision,
+            device=device,
+            unit=unit.lower() if device == "gpu" else str(unit),
+            source=str(row.text("source")),
+            **{column: value for column, value in values.items() if value is not None},
+        )
+    except SimdlaError as error:
+        raise row.error(error) from None
+
+
+def _catalogue_name(name: str) -> tuple[str, str]:
+    """Split "DGEMM" into "gemm" and "d". A name that is not the catalogue's stays as it is."""
+    lower = name.lower()
+    if catalogue.find(lower):
+        return lower, ""
+    if lower[0] in ELEMENT_BYTES and catalogue.find(lower[1:]):
+        return lower[1:], lower[0]
+    return name, ""
+
+
+def _cells(timing: Timing) -> list[object]:
+    cells = {column: getattr(timing, column) for column in COLUMNS}
+    cells |= {size: cells[size] or None for size in _SIZES}
+    cells["precision"] = timing.precision or _ANY_PRECISION
+    if _catalogue_name(timing.kernel)[0] != timing.kernel:
+        cells["kernel"] = Verbatim(timing.kernel)
+    if timing.variant != timing.variant.lower() and catalogue.find(timing.kernel):
+        cells["variant"] = Verbatim(timing.variant)
+    return list(cells.values())

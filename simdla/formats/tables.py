@@ -1,0 +1,257 @@
+"""CSV as people and spreadsheets write it: one tolerant reader, and one careful writer."""
+
+from __future__ import annotations
+
+import csv
+import difflib
+import io
+import math
+import re
+import unicodedata
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+
+from simdla.errors import SimdlaError, SimdlaWarning, unknown_name
+from simdla.formats.files import PathLike, read_text
+
+_DELIMITERS = ",;\t|"
+_HEADER_WITHIN = 200  # rows that are neither blank nor comments
+_MISSING = frozenset(("", "-", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"))
+_GUARD = "'"
+_NUMBER = re.compile(r"[+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
+#: One mark before three digits: decimals in one country, thousands in the next.
+_AMBIGUOUS = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
+_GROUPED = re.compile(
+    r"[+-]?[1-9][0-9]{0,2}([.,'’_\s])[0-9]{3}(?:\1[0-9]{3})*(?:(?!\1)[.,][0-9]+)?"
+)
+
+
+class Verbatim(str):
+    """Text that was, or is to be, marked as meant to the letter by a leading apostrophe."""
+
+    __slots__ = ()
+
+
+@dataclass(frozen=True)
+class Row:
+    """One row of a table. A column that the table lacks reads as an empty cell."""
+
+    path: str
+    line: int
+    _cells: dict[str, str]
+    #: The table's decimal mark; empty if it does not show.
+    _mark: str
+
+    def error(self, cause: object) -> SimdlaError:
+        """Return an error that names this row's file and line."""
+        return SimdlaError(f"{self.path}, line {self.line}: {cause}")
+
+    def text(self, column: str) -> str:
+        """Return a cell without the spaces around it; "" if it is empty or says NA or the like."""
+        cell = self._cells.get(column, "")
+        if cell.startswith(_GUARD):
+            return Verbatim(cell[1:])
+        cell = cell.strip()
+        return "" if cell.lower() in _MISSING else cell
+
+    def number(self, column: str) -> float | None:
+        """Return a cell as a finite number, or None if it is empty."""
+        text = self._numeral(column, whole=False)
+        if text is not None and not math.isfinite(float(text)):
+            raise self.error(f"{column} is too large: {text}.")
+        return None if text is None else float(text)
+
+    def integer(self, column: str) -> int | None:
+        """Return a cell as a whole number, or None if it is empty."""
+        text = self._numeral(column, whole=True)
+        if text is None:
+            return None
+        value = Decimal(text)
+        if value != int(value) or abs(value) >= 2**63:
+            raise self.error(f"{column} must be a whole number, not {self.text(column)!r}.")
+        return int(value)
+
+    def _numeral(self, column: str, *, whole: bool) -> str | None:
+        cell = self.text(column)
+        if not cell:
+            return None
+        text = unicodedata.normalize("NFKC", cell).strip().replace("−", "-")
+        if (ambiguous := _AMBIGUOUS.fullmatch(text)) and ambiguous[1] != self._mark:
+            if whole and (self._mark or not text.endswith("000")):
+                return text.replace(ambiguous[1], "")
+            if whole or self._mark or ambiguous[1] == ",":
+                raise self.error(
+                    f"{column} is {cell!r}, where {ambiguous[1]!r} could mark decimals or "
+                    "thousands. Write it with the file's decimal mark and no separator."
+                )
+        elif not ambiguous and (grouped := _GROUPED.fullmatch(text)):
+            text = text.replace(grouped[1], "")
+        if not _NUMBER.fullmatch(text):
+            raise self.error(f"{column} must be a plain number, not {cell!r}.")
+        return text.replace(",", ".")
+
+
+@dataclass(frozen=True)
+class Table:
+    """What `read_table` found."""
+
+    #: The known columns that the file has.
+    columns: tuple[str, ...]
+    rows: tuple[Row, ...]
+    #: The titles and comments above the header.
+    preamble: str
+
+
+def read_table(path: PathLike, *, columns: Sequence[str], required: Sequence[str]) -> Table:
+    """Read a CSV file as `parse_table` does."""
+    return parse_table(read_text(path), str(path), columns=columns, required=required)
+
+
+def parse_table(text: str, path: str, *, columns: Sequence[str], required: Sequence[str]) -> Table:
+    """Parse a table whose header has all of `required`, and any other of `columns`.
+
+    The delimiter is a comma, semicolon, tab or bar. Headers match whatever their letter case,
+    spaces and punctuation. Title rows above the header, repeats of it, blank rows and rows that
+    start with # are skipped. An unknown column is ignored with a warning, unless it looks like
+    a misspelling. Everything else that is amiss raises `SimdlaError` with its line.
+    """
+    lines = io.StringIO(text).readlines()
+    start, delimiter = _find_header(lines, path, columns, required)
+    records = _records(lines, start, delimiter, path)
+    _, header = next(records)
+    names = _column_names(header, f"{path}, line {start + 1}", columns)
+    needed = max(index for index, cell in enumerate(header) if cell.strip()) + 1
+    found: list[tuple[int, dict[str, str]]] = []
+    for line, cells in records:
+        if cells == header:
+            continue
+        if len(cells) < needed or any(cell.strip() for cell in cells[needed:]):
+            hint = " Quote any cell that holds a comma." if len(cells) > needed else ""
+            raise SimdlaError(
+                f"{path}, line {line}: the header has {needed} cells, but this row has "
+                f"{len(cells)}. Give one per column, or start a comment with #."
+                + hint
+                * (delimiter == ",")
+            )
+        found.append((line, {name: cells[index] for index, name in names.items()}))
+    mark = _decimal_mark((cell for _, cells in found for cell in cells.values()), delimiter)
+    rows = tuple(Row(path, line, cells, mark) for line, cells in found)
+    return Table(tuple(names.values()), rows, "".join(lines[:start]))
+
+
+def format_table(
+    columns: Sequence[str], rows: Iterable[Iterable[object]], *, comments: Iterable[str] = ()
+) -> str:
+    """Return CSV text that `parse_table` reads back exactly. None is an empty cell.
+
+    Text that a spreadsheet would run as a formula, or that the reader would trim or skip,
+    gets a leading apostrophe, which the reader drops.
+    """
+    out = io.StringIO()
+    out.writelines(f"# {line}\n" for comment in comments for line in comment.splitlines())
+    writer = csv.writer(out, lineterminator="\n")
+    writer.writerow(map(_guarded, columns))
+    writer.writerows(map(_guarded, row) for row in rows)
+    return out.getvalue()
+
+
+def _guarded(value: object) -> object:
+    if not isinstance(value, str) or not value:
+        return value
+    # Reading turns every kind of line end into this one anyway.
+    text = value.replace("\r\n", "\n").replace("\r", "\n")
+    risky = text[0] in "=+-@#'" or text != text.strip() or text.lower() in _MISSING
+    return _GUARD + text if risky or isinstance(value, Verbatim) else text
+
+
+def _key(cell: str) -> str:
+    """Make "Mean (s)", "MEAN_S" and "meanS" one column."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", cell).lower()))
+
+
+def _is_comment(line: str) -> bool:
+    return line.lstrip().removeprefix('"').startswith("#")
+
+
+def _find_header(
+    lines: list[str], path: str, columns: Sequence[str], required: Sequence[str]
+) -> tuple[int, str]:
+    """Return the header's index and its delimiter."""
+    known = {_key(column): column for column in columns}
+    candidates = (i for i, line in enumerate(lines) if line.strip() and not _is_comment(line))
+    best: tuple[int, set[str], list[str]] = (-1, set(), [])
+    for _, index in zip(range(_HEADER_WITHIN), candidates, strict=False):
+        for delimiter in _DELIMITERS:
+            cells = lines[index].split(delimiter)
+            present = {known[key] for key in map(_key, cells) if key in known}
+            if present.issuperset(required):
+                return index, delimiter
+            if len(present) > len(best[1]):
+                best = index, present, [cell.strip() for cell in cells]
+    index, present, cells = best
+    if not present:
+        raise SimdlaError(
+            f"{path} has no header row. It must start with one that names at least these "
+            f"columns, with commas between them: {', '.join(required)}."
+        )
+    missing = ", ".join(column for column in required if column not in present)
+    raise SimdlaError(
+        f"{path}, line {index + 1}: the header lacks {missing}. It has: {', '.join(cells)}."
+    )
+
+
+def _records(
+    lines: list[str], start: int, delimiter: str, path: str
+) -> Iterator[tuple[int, list[str]]]:
+    """Yield each row that holds something, with the number of its first line."""
+    first = 0  # the line on which the record being read began
+
+    def feed() -> Iterator[str]:
+        nonlocal first
+        for number, line in enumerate(lines[start:], start=start + 1):
+            if first or not _is_comment(line):
+                first = first or number
+                yield line
+        if first:
+            raise SimdlaError(f"{path}, line {first}: a quote is never closed. Close it.")
+
+    try:
+        for cells in csv.reader(feed(), delimiter=delimiter, skipinitialspace=True):
+            if any(cell.strip(" \t\xa0\x1a") for cell in cells):
+                yield first, cells
+            first = 0
+    except csv.Error as error:
+        raise SimdlaError(f"{path}, line {first}: {error}. Check its quotes.") from None
+
+
+def _column_names(header: list[str], place: str, columns: Sequence[str]) -> dict[int, str]:
+    known = {_key(column): column for column in columns}
+    keys = [_key(cell) for cell in header]
+    names: dict[int, str] = {}
+    for index, key in enumerate(keys):
+        if key in known:
+            if known[key] in names.values():
+                raise SimdlaError(f"{place}: there are two columns {known[key]}. Remove one.")
+            names[index] = known[key]
+        elif key and not key.startswith("unnamed"):  # nameless ones are a DataFrame's index
+            cell = header[index].strip()
+            if difflib.get_close_matches(key, known.keys() - keys, cutoff=0.75):
+                raise SimdlaError(f"{place}: {unknown_name('column', cell, columns)}")
+            message = f"{place}: column {cell!r} is ignored. Known: {', '.join(columns)}."
+            warnings.warn(message, SimdlaWarning, stacklevel=2)
+    return names
+
+
+def _decimal_mark(cells: Iterable[str], delimiter: str) -> str:
+    """Return the mark that the unambiguous numbers share, or the one the delimiter implies."""
+    marks = {
+        mark
+        for cell in map(str.strip, cells)
+        for mark in ".,"
+        if mark in cell and _NUMBER.fullmatch(cell) and not _AMBIGUOUS.fullmatch(cell)
+    }
+    if not marks:
+        return "," if delimiter == ";" else ""
+    return marks.pop() if len(marks) == 1 else ""
