@@ -1,0 +1,51 @@
+"""Tiled algorithms as task graphs, with Chameleon's order, access modes, priorities and flushes.
+
+Each takes a matrix size `n`, a tile size `nb` and a `precision` ("s", "d", "c" or "z"), and
+returns a `Graph`. The last row and column of tiles may be smaller. Bad values, and graphs above
+the task limit, raise `SimdlaError` before any task is made.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from simdla.algorithms._general import geqrf, getrf_nopiv
+from simdla.algorithms._level3 import gemm, syrk, trsm
+from simdla.algorithms._positive_definite import lauum, poinv, posv, potrf, potri, potrs, trtri
+from simdla.errors import unknown_name
+from simdla.graph import Graph
+
+__all__ = [
+    "gemm",
+    "geqrf",
+    "get",
+    "getrf_nopiv",
+    "lauum",
+    "names",
+    "poinv",
+    "posv",
+    "potrf",
+    "potri",
+    "potrs",
+    "syrk",
+    "trsm",
+    "trtri",
+]
+
+_ALGORITHMS: tuple[Callable[..., Graph], ...] = (
+    *(potrf, potrs, posv, trtri, lauum, potri, poinv),
+    *(getrf_nopiv, geqrf),
+    *(gemm, syrk, trsm),
+)
+
+
+def names() -> tuple[str, ...]:
+    """Return the names of the algorithms."""
+    return tuple(algorithm.__name__ for algorithm in _ALGORITHMS)
+
+
+def get(name: str) -> Callable[..., Graph]:
+    """Return the algorithm of that name, or raise `SimdlaError` with the nearest match."""
+    if name not in names():
+        raise unknown_name("algorithm", name, names())
+    return _ALGORITHMS[names().index(name)]

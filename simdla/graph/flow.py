@@ -52,6 +52,25 @@ class Flow:
         # From a step onwards: pause submission above `high` unfinished steps, until `low` remain.
         self.windows: list[tuple[int, int, int]] = []  # (step, low, high)
 
+    def copy(self) -> Flow:
+        """Return a flow that further recording into this one leaves as it is."""
+        other = Flow()
+        other.calls = self.calls.copy()
+        other.modes = self.modes.copy()
+        other.tile_names = self.tile_names.copy()
+        other.tile_bytes = self.tile_bytes.copy()
+        other.tile_has_home = self.tile_has_home.copy()
+        other.tile_has_content = self.tile_has_content.copy()
+        other.form = self.form.copy()
+        other.priority = self.priority.copy()
+        other.tiles = self.tiles.copy()
+        other.successors = [successors.copy() for successors in self.successors]
+        other.waits = self.waits.copy()
+        other.task_of_step = self.task_of_step.copy()
+        other.step_of_task = self.step_of_task.copy()
+        other.windows = self.windows.copy()
+        return other
+
 
 class Group:
     """The latest accesses to one tile that need no order among themselves."""

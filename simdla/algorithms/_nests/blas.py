@@ -1,0 +1,104 @@
+"""Matrix products and triangular solves (compiled)."""
+
+from __future__ import annotations
+
+from simdla.algorithms._nests.program import Matrix, Program
+from simdla.algorithms._nests.routines import Gemm, RankUpdate, Triangular
+
+
+def multiply(
+    program: Program, A: Matrix, B: Matrix, C: Matrix, transa: str, transb: str, beta: float
+) -> None:
+    """C = op(A) op(B) + beta C."""
+    first = Gemm(program, transa, transb, beta=beta)
+    later = Gemm(program, transa, transb)
+    A, B = A.transposed_if(transa != "N"), B.transposed_if(transb != "N")
+    for m in range(C.mt):
+        for n in range(C.nt):
+            for k in range(A.nt):
+                gemm = first if k == 0 else later
+                gemm(A[m, k], B[k, n], C[m, n])
+            C.flush(m, n)
+        for k in range(A.nt):
+            A.flush(m, k)
+
+
+def rank_update(program: Program, A: Matrix, C: Matrix, uplo: str, trans: str, beta: float) -> None:
+    """C = op(A) op(A)ᵀ + beta C, on one triangle of C."""
+    other = "T" if trans == "N" else "N"
+    first_syrk = RankUpdate(program, "syrk", uplo, trans, beta=beta)
+    later_syrk = RankUpdate(program, "syrk", uplo, trans)
+    first_gemm = Gemm(program, trans, other, beta=beta)
+    later_gemm = Gemm(program, trans, other)
+    A = A.transposed_if(trans != "N")
+    for n in range(C.nt):
+        for k in range(A.nt):
+            syrk = first_syrk if k == 0 else later_syrk
+            syrk(A[n, k], C[n, n])
+        for m in range(n + 1, C.mt):
+            row, col = (m, n) if uplo == "L" else (n, m)
+            for k in range(A.nt):
+                gemm = first_gemm if k == 0 else later_gemm
+                gemm(A[row, k], A[col, k], C[row, col])
+
+
+def solve_left(program: Program, A: Matrix, B: Matrix, uplo: str, trans: str, alpha: float) -> None:
+    """B = alpha op(A)⁻¹ B. The first step scales all of B."""
+    trsm = Triangular(program, "trsm", "L", uplo, trans, alpha=alpha)
+    gemm = Gemm(program, transa=trans, alpha=-1.0, beta=alpha)
+    A = A.transposed_if(trans != "N")
+    steps = _order(B.mt, forwards=(uplo == "L") == (trans == "N"))
+    for step, k in enumerate(steps):
+        if step == 1:
+            trsm = Triangular(program, "trsm", "L", uplo, trans)
+            gemm = Gemm(program, transa=trans, alpha=-1.0)
+        for n in range(B.nt):
+            trsm(A[k, k], B[k, n])
+        A.flush(k, k)
+        for m in steps[step + 1 :]:
+            for n in range(B.nt):
+                gemm(A[m, k], B[k, n], B[m, n])
+            A.flush(m, k)
+        for n in range(B.nt):
+            B.flush(k, n)
+
+
+def solve_right(
+    program: Program, A: Matrix, B: Matrix, uplo: str, trans: str, alpha: float
+) -> None:
+    """B = alpha B op(A)⁻¹.
+
+    Without transposition the first step scales all of B. With it, each column is scaled as it
+    is solved, and its updates of the others undo that.
+    """
+    plain = trans == "N"
+    trsm = Triangular(program, "trsm", "R", uplo, trans, alpha=alpha)
+    if plain:
+        gemm = Gemm(program, alpha=-1.0, beta=alpha)
+    else:
+        gemm = Gemm(program, transb=trans, alpha=-1.0 / alpha)
+    A = A.transposed_if(not plain)
+    column_first = plain and uplo == "U"
+    steps = _order(B.nt, forwards=(uplo == "U") == plain)
+    for step, k in enumerate(steps):
+        if step == 1 and plain:
+            trsm = Triangular(program, "trsm", "R", uplo, trans)
+            gemm = Gemm(program, alpha=-1.0)
+        unsolved = steps[step + 1 :]
+        if column_first:
+            for m in range(B.mt):
+                trsm(A[k, k], B[m, k])
+            A.flush(k, k)
+        for m in range(B.mt):
+            if not column_first:
+                trsm(A[k, k], B[m, k])
+                A.flush(k, k)
+            for n in unsolved:
+                gemm(B[m, k], A[k, n], B[m, n])
+            B.flush(m, k)
+        for n in unsolved:
+            A.flush(k, n)
+
+
+def _order(count: int, forwards: bool) -> list[int]:
+    return list(range(count) if forwards else range(count - 1, -1, -1))

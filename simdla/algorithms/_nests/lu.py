@@ -1,0 +1,28 @@
+"""LU factorisation without pivoting (compiled)."""
+
+from __future__ import annotations
+
+from simdla.algorithms._nests.program import Matrix, Program
+from simdla.algorithms._nests.routines import Gemm, OnTile, Triangular
+
+
+def factor(program: Program, A: Matrix) -> None:
+    """A = L U."""
+    getrf = OnTile(program, "getrf_nopiv", {})
+    trsm_column = Triangular(program, "trsm", side="R", uplo="U")
+    trsm_row = Triangular(program, "trsm", side="L", uplo="L", diag="U")
+    gemm = Gemm(program, alpha=-1.0)
+    # Chameleon submits about one step ahead: a step has at most as many tasks as A has tiles.
+    program.recorder.set_window(A.mt * A.nt, 2 * A.mt * A.nt)
+    for k in range(min(A.mt, A.nt)):
+        urgency = 2 * (A.nt - k)
+        getrf(A[k, k], priority=urgency)
+        for m in range(k + 1, A.mt):
+            trsm_column(A[k, k], A[m, k], priority=urgency - m)
+        for n in range(k + 1, A.nt):
+            trsm_row(A[k, k], A[k, n], priority=urgency - n)
+            for m in range(k + 1, A.mt):
+                gemm(A[m, k], A[k, n], A[m, n], priority=urgency - n - m)
+            A.flush(k, n)
+        for m in range(k, A.mt):
+            A.flush(m, k)

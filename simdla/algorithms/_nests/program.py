@@ -1,0 +1,103 @@
+"""Tiled matrices, and the program that records what is done to them (compiled)."""
+
+from __future__ import annotations
+
+from simdla.graph.flow import Recorder
+from simdla.kernels.model import ELEMENT_BYTES
+
+
+class Block:
+    """One tile: its index in the flow, and its size in elements."""
+
+    def __init__(self, index: int, rows: int, cols: int) -> None:
+        self.index = index
+        self.rows = rows
+        self.cols = cols
+
+
+class Program:
+    """The matrices of one algorithm, and the flow of tasks on them."""
+
+    def __init__(self, precision: str, nb: int) -> None:
+        self.recorder = Recorder()
+        self.precision = precision
+        self.is_complex = precision in "cz"
+        self.nb = nb
+        # Per tile: its matrix, tile row and tile column, then its rows and columns.
+        self.places: list[tuple[str, int, int, int, int]] = []
+        self._element_bytes = ELEMENT_BYTES[precision]
+        self._matrices: list[Matrix] = []
+
+    def matrix(self, name: str, rows: int, cols: int) -> Matrix:
+        """Return an input matrix, which starts in its home in host memory."""
+        self._matrices.append(Matrix(self, name, rows, cols, self.nb, True))
+        return self._matrices[-1]
+
+    def temporary(self, name: str, rows: int, cols: int, mb: int) -> Matrix:
+        """Return a matrix of mb × nb tiles that have neither a home nor content."""
+        self._matrices.append(Matrix(self, name, rows, cols, mb, False))
+        return self._matrices[-1]
+
+    def scratch(self, name: str, rows: int, cols: int) -> Block:
+        return self.add_block(name, (name, 0, 0, rows, cols), False)
+
+    def add_block(self, name: str, place: tuple[str, int, int, int, int], is_input: bool) -> Block:
+        rows, cols = place[3], place[4]
+        self.places.append(place)
+        size = rows * cols * self._element_bytes
+        return Block(self.recorder.add_tile(name, size, is_input, is_input), rows, cols)
+
+    def finish(self) -> None:
+        """Flush every tile, column by column, as a synchronous call of Chameleon's does."""
+        for matrix in self._matrices:
+            for block in matrix.blocks:
+                if block is not None:
+                    self.recorder.add_flush(block.index)
+
+
+class Matrix:
+    """A grid of `mt` × `nt` tiles. A tile enters the graph when it is first named."""
+
+    def __init__(
+        self, program: Program, name: str, rows: int, cols: int, mb: int, is_input: bool
+    ) -> None:
+        self.mt = -(-rows // mb)
+        self.nt = -(-cols // program.nb)
+        self.rows = rows
+        self.cols = cols
+        self.blocks: list[Block | None] = [None] * (self.mt * self.nt)  # column by column
+        self._program = program
+        self._name = name
+        self._mb = mb
+        self._is_input = is_input
+        self._is_transposed = False
+
+    def transposed_if(self, condition: bool) -> Matrix:
+        """Return this matrix, or a view of it whose tile [m, n] is this one's [n, m]."""
+        if not condition:
+            return self
+        view = Matrix(self._program, self._name, self.rows, self.cols, self._mb, self._is_input)
+        view.blocks = self.blocks
+        view.mt, view.nt = self.nt, self.mt
+        view._is_transposed = not self._is_transposed
+        return view
+
+    def __getitem__(self, position: tuple[int, int]) -> Block:
+        m, n = position
+        if self._is_transposed:
+            return self._stored(n, m, m * self.nt + n)
+        return self._stored(m, n, n * self.mt + m)
+
+    def flush(self, m: int, n: int) -> None:
+        self._program.recorder.add_flush(self[m, n].index)
+
+    def _stored(self, row: int, col: int, slot: int) -> Block:
+        block = self.blocks[slot]
+        if block is None:
+            mb, nb = self._mb, self._program.nb
+            rows, cols = min(mb, self.rows - row * mb), min(nb, self.cols - col * nb)
+            block = self._program.add_block(
+                f"{self._name}[{row},{col}]", (self._name, row, col, rows, cols), self._is_input
+            )
+            self.blocks[slot] = block
+        return block

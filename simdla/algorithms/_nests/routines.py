@@ -1,0 +1,200 @@
+"""BLAS and LAPACK routines whose calls submit tasks instead of computing (compiled).
+
+A routine is made outside the loops with all its options, and then called on tiles. Options take
+LAPACK's names and letters, and end up in each `Call`'s `args`.
+
+`mirror` turns a routine written for a lower triangle L into the one for the upper triangle
+U = Lᴴ, so that one loop nest serves both.
+"""
+
+from __future__ import annotations
+
+from simdla.algorithms._nests.program import Block, Program
+from simdla.kernels import catalogue
+from simdla.kernels.model import Argument
+
+
+class Routine:
+    """A catalogue kernel with fixed options."""
+
+    def __init__(
+        self, program: Program, name: str, args: dict[str, Argument], variant: str = ""
+    ) -> None:
+        if not program.is_complex:
+            name = {"herk": "syrk", "unmqr": "ormqr"}.get(name, name)
+            args = {key: "T" if value == "C" else value for key, value in args.items()}
+        self._recorder = program.recorder
+        self._precision = program.precision
+        self._kernel = catalogue.get(name, variant)
+        self._args = args
+        self._forms: dict[tuple[int, int, int], int] = {}
+        # The latest shape and its form. Only at a border does the next task's differ.
+        self._m = -1
+        self._n = -1
+        self._k = -1
+        self._form = -1
+
+    def _submit(self, m: int, n: int, k: int, tiles: list[int], priority: int) -> None:
+        if m != self._m or n != self._n or k != self._k:
+            self._reshape(m, n, k)
+        self._recorder.add_task(self._form, tiles, priority)
+
+    def _reshape(self, m: int, n: int, k: int) -> None:
+        form = self._forms.get((m, n, k))
+        if form is None:
+            call = self._kernel(self._precision, nb=0, m=m, n=n, k=k, **self._args)
+            modes = [int(mode) for mode in catalogue.access_modes(call)]
+            form = self._forms[m, n, k] = self._recorder.add_form(call, modes)
+        self._m, self._n, self._k, self._form = m, n, k, form
+
+
+class Gemm(Routine):
+    """C = alpha op(A) op(B) + beta C."""
+
+    def __init__(
+        self,
+        program: Program,
+        transa: str = "N",
+        transb: str = "N",
+        alpha: float = 1.0,
+        beta: float = 1.0,
+        mirror: bool = False,
+    ) -> None:
+        if mirror:
+            transa, transb = transb, transa
+        super().__init__(
+            program, "gemm", {"transa": transa, "transb": transb, "alpha": alpha, "beta": beta}
+        )
+        self._mirror = mirror
+        self._plain = transa == "N"
+
+    def __call__(self, A: Block, B: Block, C: Block, priority: int = 0) -> None:
+        if self._mirror:
+            A, B = B, A
+        k = A.cols if self._plain else A.rows
+        self._submit(C.rows, C.cols, k, [A.index, B.index, C.index], priority)
+
+
+class RankUpdate(Routine):
+    """syrk or herk: C = alpha op(A) op(A)ᵀ + beta C, with ᴴ for herk, on one triangle of C."""
+
+    def __init__(
+        self,
+        program: Program,
+        name: str,
+        uplo: str = "L",
+        trans: str = "N",
+        alpha: float = 1.0,
+        beta: float = 1.0,
+        mirror: bool = False,
+    ) -> None:
+        if mirror:
+            uplo, trans = "U", "C" if trans == "N" else "N"
+        super().__init__(
+            program, name, {"uplo": uplo, "trans": trans, "alpha": alpha, "beta": beta}
+        )
+        self._plain = trans == "N"
+
+    def __call__(self, A: Block, C: Block, priority: int = 0) -> None:
+        self._submit(0, C.rows, A.cols if self._plain else A.rows, [A.index, C.index], priority)
+
+
+class Triangular(Routine):
+    """trsm or trmm: B = alpha op(A)⁻¹ B or alpha op(A) B, or the same from the right."""
+
+    def __init__(
+        self,
+        program: Program,
+        name: str,
+        side: str,
+        uplo: str = "L",
+        trans: str = "N",
+        diag: str = "N",
+        alpha: float = 1.0,
+        mirror: bool = False,
+    ) -> None:
+        if mirror:
+            uplo, side = "U", "R" if side == "L" else "L"
+        super().__init__(
+            program,
+            name,
+            {"side": side, "uplo": uplo, "trans": trans, "diag": diag, "alpha": alpha},
+        )
+        self._left = side == "L"
+
+    def __call__(self, A: Block, B: Block, priority: int = 0) -> None:
+        if self._left:
+            self._submit(B.rows, B.cols, 0, [A.index, B.index], priority)
+        else:
+            self._submit(B.cols, B.rows, 0, [A.index, B.index], priority)
+
+
+class OnTriangle(Routine):
+    """potrf, trtri or lauum, in place."""
+
+    def __init__(self, program: Program, name: str, mirror: bool) -> None:
+        args: dict[str, Argument] = {"uplo": "U" if mirror else "L"}
+        if name == "trtri":
+            args["diag"] = "N"
+        super().__init__(program, name, args)
+
+    def __call__(self, A: Block, priority: int = 0) -> None:
+        self._submit(0, A.rows, 0, [A.index], priority)
+
+
+class OnTile(Routine):
+    """getrf_nopiv or laset, in place."""
+
+    def __call__(self, A: Block, priority: int = 0) -> None:
+        self._submit(A.rows, A.cols, 0, [A.index], priority)
+
+
+class Lacpy(Routine):
+    """Copies one triangle of A to B."""
+
+    def __init__(self, program: Program, uplo: str) -> None:
+        super().__init__(program, "lacpy", {"uplo": uplo})
+
+    def __call__(self, A: Block, B: Block) -> None:
+        self._submit(A.rows, A.cols, 0, [A.index, B.index], 0)
+
+
+class Geqrt(Routine):
+    """A = QR. R and the reflectors replace A, and their block factors go to T."""
+
+    def __init__(self, program: Program, ib: int) -> None:
+        super().__init__(program, "geqrt", {"ib": ib})
+
+    def __call__(self, A: Block, T: Block, work: Block) -> None:
+        self._submit(A.rows, A.cols, 0, [A.index, T.index, work.index], 0)
+
+
+class Unmqr(Routine):
+    """C = Qᴴ C, with the Q that geqrt left in V and T."""
+
+    def __init__(self, program: Program, ib: int) -> None:
+        super().__init__(program, "unmqr", {"ib": ib, "side": "L", "trans": "C"})
+
+    def __call__(self, V: Block, T: Block, C: Block, work: Block) -> None:
+        tiles = [V.index, T.index, C.index, work.index]
+        self._submit(C.rows, C.cols, min(V.rows, V.cols), tiles, 0)
+
+
+class Tpqrt(Routine):
+    """QR of the triangle in A over B: all of B ("ts"), or its upper triangle ("tt")."""
+
+    def __init__(self, program: Program, variant: str, ib: int) -> None:
+        super().__init__(program, "tpqrt", {"ib": ib}, variant)
+
+    def __call__(self, A: Block, B: Block, T: Block, work: Block) -> None:
+        self._submit(B.rows, B.cols, 0, [A.index, B.index, T.index, work.index], 0)
+
+
+class Tpmqrt(Routine):
+    """Applies to A over B the Qᴴ that tpqrt left in V and T."""
+
+    def __init__(self, program: Program, variant: str, ib: int) -> None:
+        super().__init__(program, "tpmqrt", {"ib": ib, "side": "L", "trans": "C"}, variant)
+
+    def __call__(self, V: Block, T: Block, A: Block, B: Block, work: Block) -> None:
+        self._submit(B.rows, B.cols, V.cols, [V.index, T.index, A.index, B.index, work.index], 0)

@@ -1,0 +1,262 @@
+"""The checked way to write a graph: declare tiles, then submit tasks in sequential order."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from simdla import _gc, limits
+from simdla.errors import SimdlaError, whole_number
+from simdla.graph.flow import READS, Recorder
+from simdla.graph.graph import Graph, checked_task
+from simdla.kernels.catalogue import access_modes
+from simdla.kernels.model import (
+    ELEMENT_BYTES,
+    Access,
+    Call,
+    Kernel,
+    checked_access,
+    checked_precision,
+)
+
+# Priorities are 32-bit, as in StarPU. Sizes and windows stay within a machine word.
+_PRIORITIES = range(-(2**31), 2**31)
+_HUGE = 2**60
+
+
+@dataclass(frozen=True, eq=False)
+class Tile:
+    """A piece of data that moves as a whole. `GraphBuilder.tile` and `.scratch` make them."""
+
+    name: str
+    bytes: int
+    #: Its row in `Graph.tiles`.
+    index: int
+    _is_scratch: bool = field(repr=False)
+
+
+Operand = Tile | tuple[Tile, Access | str]
+
+
+class GraphBuilder:
+    """Records tasks in the order of a sequential program, and derives their dependencies.
+
+    Consecutive reads of a tile may run together, and consecutive commuting updates in any order
+    but one at a time. Every other access waits for the accesses to that tile submitted before it.
+    A refused call raises `SimdlaError` and records nothing.
+    """
+
+    def __init__(self, name: str = "graph") -> None:
+        self._name = _checked_name("a graph", name)
+        self._recorder = Recorder()
+        self._tiles: dict[str, Tile] = {}
+        self._empty: set[Tile] = set()  # the tiles that have no content yet
+        self._task_limit = limits.limit("tasks")
+
+    def tile(
+        self,
+        name: str | None = None,
+        *,
+        bytes: int | None = None,
+        rows: int | None = None,
+        cols: int | None = None,
+        precision: str = "d",
+        home: bool = True,
+        content: bool = True,
+    ) -> Tile:
+        """Declare a tile of `bytes`, or of `rows` × `cols` elements (square without `cols`).
+
+        Names are unique. With `content` the tile starts valid in host memory; without, its first
+        access must be `W`. With a `home`, a flush writes it back to host memory.
+        """
+        name = self._new_name(name, "tile")
+        for what, flag in (("home", home), ("content", content)):
+            if flag not in (True, False):
+                raise SimdlaError(f"tile {name!r}: {what} must be True or False, not {flag!r}.")
+        size = _size(name, bytes, rows, cols, precision)
+        index = self._recorder.add_tile(name, size, bool(home), bool(content))
+        tile = self._tiles[name] = Tile(name, size, index, False)
+        if not content:
+            self._empty.add(tile)
+        return tile
+
+    def scratch(
+        self,
+        name: str | None = None,
+        *,
+        bytes: int | None = None,
+        rows: int | None = None,
+        cols: int | None = None,
+        precision: str = "d",
+    ) -> Tile:
+        """Declare workspace, sized as for `tile`. Each worker has its own, which never moves."""
+        name = self._new_name(name, "scratch")
+        size = _size(name, bytes, rows, cols, precision)
+        index = self._recorder.add_tile(name, size, False, False)
+        tile = self._tiles[name] = Tile(name, size, index, True)
+        return tile
+
+    def task(
+        self, call: Call, *operands: Operand, priority: int = 0, after: Iterable[int] = ()
+    ) -> int:
+        """Submit a task and return its id.
+
+        An operand is a tile, used as the kernel declares, or a `(tile, access)` pair. A tile
+        named in two different modes is `RW` in both places. A larger `priority` is more urgent.
+        `after` lists earlier tasks to wait for, besides those that the tiles imply.
+        """
+        recorder = self._recorder
+        task = len(recorder.flow.step_of_task)
+        if task >= self._task_limit:
+            limits.check("tasks", task + 1, f"graph {self._name!r}")
+        try:
+            _check_call(call)
+            tiles, modes = self._accesses(call, operands)
+            priority = whole_number("priority", priority)
+            if priority not in _PRIORITIES:
+                raise SimdlaError(f"priority must fit in 32 bits, not be {priority}.")
+            if not isinstance(after, Iterable):
+                raise SimdlaError(f"after must be a list of task ids, not {after!r}.")
+            earlier = [checked_task(recorder.flow, each) for each in after]
+            try:
+                form = recorder.add_form(call, [int(mode) for mode in modes])
+            except TypeError:
+                raise SimdlaError(
+                    "a call's arguments must be numbers or text, and its formulas hashable."
+                ) from None
+        except SimdlaError as error:
+            kernel = f" ({call.name})" if isinstance(call, Call) else ""
+            raise SimdlaError(f"task {task}{kernel}: {error}") from None
+        recorder.add_task(form, [tile.index for tile in tiles], priority)
+        for each in earlier:
+            recorder.add_dependency(each)
+        self._empty.difference_update(tiles)
+        return task
+
+    def flush(self, *tiles: Tile) -> None:
+        """Say that these tiles will not be needed soon.
+
+        Once its last writer has ended, each is written back to its home and becomes a first
+        choice for eviction. A flush is ordered as a read, and skipped for an untouched tile.
+        """
+        for tile in tiles:
+            if self._checked_tile(tile)._is_scratch:
+                raise SimdlaError(f"{tile.name!r} is scratch space, which has nothing to flush.")
+        for tile in tiles:
+            self._recorder.add_flush(tile.index)
+
+    def window(self, high: int | None, *, low: int | None = None) -> None:
+        """From here on, pause submission above `high` unfinished tasks, until `low` remain.
+
+        `low` defaults to `high`, and `window(None)` lifts the limit. As in StarPU, flushes and
+        the runtime's own synchronisation tasks count too.
+        """
+        if high is None and low is not None:
+            raise SimdlaError(f"window: low={low!r} needs a high mark too.")
+        high = _HUGE if high is None else whole_number("window: high", high, 1)
+        low = high if low is None else whole_number("window: low", low, 0)
+        if low > high:
+            raise SimdlaError(f"window: low must be at most high ({high}), not {low}.")
+        self._recorder.set_window(min(low, _HUGE), min(high, _HUGE))
+
+    def build(self) -> Graph:
+        """Return the graph so far. The builder stays usable, and never changes that graph."""
+        with _gc.paused():
+            return Graph(self._name, self._recorder.flow.copy())
+
+    def _new_name(self, name: str | None, prefix: str) -> str:
+        if name is None:
+            numbered = (f"{prefix}{i}" for i in itertools.count(len(self._tiles)))
+            return next(each for each in numbered if each not in self._tiles)
+        name = _checked_name("a tile", name)
+        if name in self._tiles:
+            raise SimdlaError(f"there is already a tile named {name!r}. Choose another name.")
+        return name
+
+    def _checked_tile(self, tile: object) -> Tile:
+        if not isinstance(tile, Tile):
+            raise SimdlaError(f"{tile!r} is not a tile. Make one with this builder's tile().")
+        if self._tiles.get(tile.name) is not tile:
+            raise SimdlaError(
+                f"tile {tile.name!r} belongs to another builder. Declare it with this one's tile()."
+            )
+        return tile
+
+    def _accesses(
+        self, call: Call, operands: tuple[Operand, ...]
+    ) -> tuple[list[Tile], list[Access]]:
+        """Return a task's tiles, and the one mode in which it uses each."""
+        declared = access_modes(call)
+        paired = [isinstance(each, tuple) and len(each) == 2 for each in operands]
+        if declared and len(declared) != len(operands) and not (operands and all(paired)):
+            raise SimdlaError(
+                f"the kernel takes {len(declared)} operands "
+                f"({', '.join(mode.name for mode in declared)}), not {len(operands)}. "
+                "To use it otherwise, give every operand as (tile, access)."
+            )
+        tiles: list[Tile] = []
+        merged: dict[Tile, Access] = {}
+        for position, operand in enumerate(operands):
+            if isinstance(operand, tuple) and paired[position]:
+                tile, mode = self._checked_tile(operand[0]), checked_access(operand[1])
+            else:
+                tile = self._checked_tile(operand)
+                mode = declared[position] if declared else _implied_mode(tile)
+            self._check_mode(tile, mode)
+            tiles.append(tile)
+            # Even with COMMUTE: what the other operand reads or overwrites depends on the order.
+            merged[tile] = mode if merged.get(tile, mode) is mode else Access.RW
+        return tiles, [merged[tile] for tile in tiles]
+
+    def _check_mode(self, tile: Tile, mode: Access) -> None:
+        if tile._is_scratch and mode is not Access.SCRATCH:
+            raise SimdlaError(
+                f"{tile.name!r} is scratch space, so it cannot be used as {mode.name}. "
+                "Declare it with tile()."
+            )
+        if mode is Access.SCRATCH and not tile._is_scratch:
+            raise SimdlaError(f"tile {tile.name!r} is used as SCRATCH. Declare it with scratch().")
+        if mode & READS and tile in self._empty:
+            raise SimdlaError(
+                f"tile {tile.name!r} has no content yet, so it cannot be used as {mode.name}. "
+                "Write it first with W, or declare it with content=True."
+            )
+
+
+def _implied_mode(tile: Tile) -> Access:
+    if not tile._is_scratch:
+        raise SimdlaError(
+            f"the kernel declares no operands, so give tile {tile.name!r} as (tile, access)."
+        )
+    return Access.SCRATCH
+
+
+def _check_call(call: object) -> None:
+    if isinstance(call, Kernel):
+        raise SimdlaError(
+            f"kernel {call.name!r} has no sizes yet. Call it first, as in {call.name}(nb=960)."
+        )
+    if not isinstance(call, Call):
+        raise SimdlaError(f"{call!r} is not a Call. Get one by calling a Kernel with its sizes.")
+
+
+def _checked_name(what: str, name: object) -> str:
+    if not isinstance(name, str) or not name.strip():
+        raise SimdlaError(f"{what}'s name must be some text, not {name!r}.")
+    return str(name)
+
+
+def _size(name: str, size: int | None, rows: int | None, cols: int | None, precision: str) -> int:
+    element = ELEMENT_BYTES[checked_precision(precision)]
+    if size is not None and rows is None and cols is None:
+        size = whole_number(f"tile {name!r}: bytes", size, 0)
+    elif size is None and rows is not None:
+        rows = whole_number(f"tile {name!r}: rows", rows, 1)
+        cols = rows if cols is None else whole_number(f"tile {name!r}: cols", cols, 1)
+        size = rows * cols * element
+    else:
+        raise SimdlaError(f"tile {name!r}: give either bytes, or rows and cols.")
+    if size > _HUGE:
+        raise SimdlaError(f"tile {name!r}: {size:,} bytes is more than any memory. Check the size.")
+    return size

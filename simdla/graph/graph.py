@@ -1,0 +1,161 @@
+"""The finished, immutable task graph."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from types import MappingProxyType
+from typing import TYPE_CHECKING
+
+from simdla.errors import SimdlaError, whole_number
+from simdla.graph.flow import Flow
+from simdla.kernels.model import Access, Call, Shape
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Parameter = str | int | float
+#: Where an algorithm's tile lies: its matrix, tile row and tile column, then its rows and columns.
+Place = tuple[str, int, int, int, int]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Graph:
+    """Tasks, the tiles they use and the order they must keep. It is immutable and picklable.
+
+    Get one from `simdla.algorithms` or `GraphBuilder.build`. Tasks are numbered from 0 in
+    submission order, and `len(graph)` counts them.
+    """
+
+    #: The algorithm's name, or the one given to the builder.
+    name: str
+    _flow: Flow
+    _parameters: tuple[tuple[str, Parameter], ...] = ()
+    _closed_form: float | None = None
+    #: Per tile, what a real execution needs to fill it. Empty unless an algorithm made the graph.
+    _places: tuple[Place, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self._flow.step_of_task)
+
+    def __repr__(self) -> str:
+        inputs = ", ".join(f"{key}={value!r}" for key, value in self._parameters if key != "op")
+        title = f"{self.name}({inputs})" if inputs else repr(self.name)
+        tiles = len(self._flow.tile_names)
+        return (
+            f"<Graph {title}: {len(self):,} task{'s' * (len(self) != 1)}, "
+            f"{tiles:,} tile{'s' * (tiles != 1)}, {self.flops:.4g} flops>"
+        )
+
+    @property
+    def parameters(self) -> Mapping[str, Parameter]:
+        """The algorithm's name, as `op`, and its inputs. Empty for a graph from a builder."""
+        return MappingProxyType(dict(self._parameters))
+
+    @property
+    def flops(self) -> float:
+        """The flops on which Gflop/s is based: the algorithm's closed form, else `task_flops`."""
+        return self.task_flops if self._closed_form is None else self._closed_form
+
+    @cached_property
+    def task_flops(self) -> float:
+        """The sum of the tasks' flops."""
+        uses = Counter(self._flow.form)
+        return math.fsum(call.flops * uses[form] for form, call in enumerate(self._flow.calls))
+
+    @property
+    def calls(self) -> tuple[Call, ...]:
+        """The distinct calls that the tasks make, in order of first use."""
+        return tuple(dict.fromkeys(self._flow.calls))
+
+    @property
+    def tasks(self) -> pd.DataFrame:
+        """A new table with one row per task.
+
+        Its columns are `kernel`, `variant`, `precision`, the shape (`m`, `n`, `k`, `ib`, `size`),
+        `priority`, `flops`, `bytes`, and `tiles`, a tuple of the operands' names.
+        """
+        import pandas as pd
+
+        flow = self._flow
+        steps = flow.step_of_task
+        per_form = pd.DataFrame(
+            [
+                (c.name, c.kernel.variant, c.precision, *c.shape, c.flops, c.bytes)
+                for c in flow.calls
+            ],
+            columns=["kernel", "variant", "precision", *Shape._fields, "flops", "bytes"],
+        )
+        table = per_form.iloc[[flow.form[step] for step in steps]].reset_index(drop=True)
+        table.insert(len(table.columns) - 2, "priority", [flow.priority[step] for step in steps])
+        names = [tuple(flow.tile_names[tile] for tile in flow.tiles[step]) for step in steps]
+        table["tiles"] = pd.Series(names, dtype=object)
+        return table.rename_axis("task")
+
+    @property
+    def tiles(self) -> pd.DataFrame:
+        """A new table with one row per tile, scratch space included.
+
+        Its columns are `name`, `bytes`, `home` (a flush writes it back to host memory) and
+        `content` (it starts valid there).
+        """
+        import pandas as pd
+
+        flow = self._flow
+        columns = {
+            "name": flow.tile_names,
+            "bytes": flow.tile_bytes,
+            "home": flow.tile_has_home,
+            "content": flow.tile_has_content,
+        }
+        return pd.DataFrame(columns).rename_axis("tile")
+
+    def accesses(self, task: int) -> tuple[tuple[int, Access], ...]:
+        """Return each operand of a task, as its row in `tiles` and its access mode."""
+        flow, step = self._flow, self._step(task)
+        return tuple(zip(flow.tiles[step], map(Access, flow.modes[flow.form[step]]), strict=True))
+
+    def successors(self, task: int) -> tuple[int, ...]:
+        """Return the tasks that wait for this one with no other task between, in rising order."""
+        return self._nearest_tasks(task, self._flow.successors)
+
+    def predecessors(self, task: int) -> tuple[int, ...]:
+        """Return the tasks of which this one is a successor, in rising order."""
+        return self._nearest_tasks(task, self._step_predecessors)
+
+    @cached_property
+    def _step_predecessors(self) -> list[list[int]]:
+        predecessors: list[list[int]] = [[] for _ in self._flow.form]
+        for step, successors in enumerate(self._flow.successors):
+            for successor in successors:
+                predecessors[successor].append(step)
+        return predecessors
+
+    def _nearest_tasks(self, task: int, edges: Sequence[list[int]]) -> tuple[int, ...]:
+        """Follow edges from a task, through joins and flushes, as far as the first tasks."""
+        task_of_step = self._flow.task_of_step
+        pending = [self._step(task)]
+        seen: set[int] = set()
+        while pending:
+            for step in edges[pending.pop()]:
+                if step not in seen:
+                    seen.add(step)
+                    if task_of_step[step] < 0:
+                        pending.append(step)
+        return tuple(sorted(task_of_step[step] for step in seen if task_of_step[step] >= 0))
+
+    def _step(self, task: int) -> int:
+        return self._flow.step_of_task[checked_task(self._flow, task)]
+
+
+def checked_task(flow: Flow, task: object) -> int:
+    """Return the id of a task that is in the flow, or raise `SimdlaError`."""
+    number = whole_number("a task id", task)
+    count = len(flow.step_of_task)
+    if not 0 <= number < count:
+        valid = f"Ids run from 0 to {count - 1}." if count else "The graph has no tasks."
+        raise SimdlaError(f"there is no task {number}. {valid}")
+    return number
