@@ -1,0 +1,93 @@
+"""Regenerate the bundled machines, in platforms/ and calibration/, from StarPU's sampling files.
+
+    python scripts/bundle_platforms.py DATA
+
+DATA holds two sampling folders: starpu-sampling/chameleon (Chameleon's simucore) and
+starpu-sampling/chameleon-a100 (a later calibration of one of its machines).
+"""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from simdla.errors import SimdlaError, SimdlaWarning
+from simdla.formats.importer import import_platform
+from simdla.formats.platform_toml import save_platform
+from simdla.platform.model import Platform
+
+CREDIT = "Chameleon (Inria and others, CeCILL-C)"
+
+#: Each machine's GPU in the catalogue, and its description.
+MACHINES = {
+    "mirage": ("m2070", "12 cores and 3 Tesla M2070; Cholesky kernels at nb 320 and 960"),
+    "sirocco": ("k40m", "24 cores and 4 Tesla K40m; Cholesky kernels at nb 80 to 1920"),
+    "sirocco-k40m": ("k40m", "24 cores and 4 Tesla K40m; Cholesky, LU and QR kernels at nb 960"),
+    "sirocco-p100": ("p100", "32 cores and 2 P100; Cholesky, LU and QR kernels at nb 1240"),
+    "sirocco-v100": ("v100", "40 cores and 2 V100; Cholesky, LU and QR kernels at nb 1600"),
+    "sirocco-rtx8000": (
+        "rtx8000",
+        "40 cores and 2 Quadro RTX 8000; Cholesky, LU and QR kernels at nb 1600",
+    ),
+    "sirocco-a100": (
+        "a100",
+        "48 cores and 2 A100; double-precision Cholesky kernels at nb 800 and 1600",
+    ),
+}
+
+
+def build(data: Path, name: str) -> Platform:
+    """Return a bundled machine as its source files give it."""
+    gpu_model, description = MACHINES[name]
+    sampling = data / "starpu-sampling"
+    platform = import_platform(sampling / "chameleon", host=name, gpu_model=gpu_model)
+    rows, source = platform.calibration, f"{CREDIT}: simucore, April 2024"
+    if name == "sirocco-a100":
+        # Its GPU times in simucore would be 970 Tflop/s, fifty times the peak.
+        rows = import_platform(sampling / "chameleon-a100", gpu_model=gpu_model).calibration
+        source = (
+            f"{CREDIT}: kernel times of host sirocco-a100-ctest; "
+            "links and memory from simucore, April 2024"
+        )
+    return replace(
+        platform,
+        description=description,
+        source=source,
+        calibration=tuple(replace(row, source=CREDIT) for row in rows),
+        # Chameleon has no GPU potrf, although some of these machines have times for one.
+        cpu_only=("potrf",),
+    )
+
+
+@click.command(help=__doc__.splitlines()[0])
+@click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option(
+    "--root",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    default=Path(__file__).resolve().parent.parent,
+    help="The folder that gets platforms/ and calibration/; by default, the checkout.",
+)
+def main(data: Path, root: Path) -> None:
+    try:
+        with warnings.catch_warnings():
+            # Nothing that ships may rest on a skipped file or an assumed figure.
+            warnings.simplefilter("error", SimdlaWarning)
+            platforms = [build(data, name) for name in MACHINES]
+        for folder in ("platforms", "calibration"):
+            (root / folder).mkdir(exist_ok=True)
+        for platform in platforms:
+            save_platform(
+                platform,
+                root / "platforms" / f"{platform.name}.toml",
+                calibration_path=root / "calibration" / f"{platform.name}.csv",
+            )
+            click.echo(f"{platform.name}: {len(platform.calibration)} timings")
+    except (SimdlaError, SimdlaWarning) as error:
+        raise click.ClickException(str(error)) from None
+
+
+if __name__ == "__main__":
+    main()

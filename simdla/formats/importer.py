@@ -1,0 +1,53 @@
+"""Makes a platform from the files that other tools write."""
+
+from __future__ import annotations
+
+import warnings
+from pathlib import Path
+
+from simdla.errors import SimdlaError, SimdlaWarning
+from simdla.formats.files import PathLike, as_path
+from simdla.formats.starpu import folder as starpu
+from simdla.platform.catalogue import gpu_spec
+from simdla.platform.model import Platform
+
+
+def import_platform(
+    source: PathLike, *, host: str | None = None, gpu_model: str | None = None
+) -> Platform:
+    """Return the machine that `source` describes, with its kernel timings.
+
+    `source` is a StarPU sampling folder, or a folder that holds one. `host` picks a machine where
+    there are several. `gpu_model` is the GPUs' name in the catalogue, which also gives their
+    memory if the files do not.
+
+    Whatever is skipped, assumed or merged gives a `SimdlaWarning`. If nothing usable is left,
+    `SimdlaError` is raised.
+    """
+    path = as_path(source)
+    if host is not None and not isinstance(host, str):
+        raise SimdlaError(f"host must be a machine's name, not {host!r}.")
+    model = None if gpu_model is None else gpu_spec(gpu_model).name
+    doubts: list[str] = []
+    try:
+        platform = starpu.read_folder(_sampling(path), host=host, gpu_model=model, doubts=doubts)
+    except OSError as error:
+        raise SimdlaError(
+            f"cannot read {error.filename or path}: {error.strerror}. Check the path and its "
+            "permissions."
+        ) from None
+    for doubt in doubts:
+        warnings.warn(doubt, SimdlaWarning, stacklevel=2)
+    return platform
+
+
+def _sampling(path: Path) -> Path:
+    if not path.exists():
+        raise SimdlaError(f"cannot import {path}: there is no such file or folder.")
+    folder = starpu.locate(path)
+    if folder is None:
+        raise SimdlaError(
+            f"cannot import {path}: it is not a StarPU sampling folder, nor does it hold one. "
+            "Give the folder with codelets/ and bus/ in it, usually ~/.starpu/sampling."
+        )
+    return folder

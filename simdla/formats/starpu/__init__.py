@@ -1,0 +1,1 @@
+"""Reads what StarPU measures on a machine: its sampling folder."""

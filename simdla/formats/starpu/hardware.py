@@ -1,0 +1,159 @@
+"""Puts a host's cores, GPUs and links together from whichever bus files it has."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from simdla.errors import SimdlaError
+from simdla.formats.starpu import bus, simgrid
+from simdla.formats.starpu.bus import Counts, Pair, Speed
+from simdla.formats.starpu.simgrid import Device, Topology
+from simdla.platform.catalogue import gpu_names, gpu_spec
+from simdla.platform.machine import Link
+from simdla.platform.model import Cores, Gpu, Network, Platform, Route
+
+T = TypeVar("T")
+
+#: The ends of the bus files' names, after the host's.
+SUFFIXES = (".config", ".bandwidth", ".latency", ".platform.v4.xml", ".platform.xml")
+
+# Stand-ins for what no file says. Each comes with a warning.
+_DEFAULT_GPU_MEMORY = 16 * 2**30
+_DEFAULT_SPEED = Speed(12e9, 10e-6)
+
+
+def read_hardware(
+    folder: Path, host: str, *, gpu_model: str | None, timed_gpus: int, doubts: list[str]
+) -> Platform:
+    """Return the platform that the files of `host` in the bus folder describe, without timings.
+
+    `timed_gpus` counts only if no file says how many there are. A malformed file is skipped.
+    That, and whatever is assumed, is added to `doubts`.
+    """
+
+    def read(suffix: str, reader: Callable[[Path], T]) -> T | None:
+        path = folder / (host + suffix)
+        try:
+            if not path.is_file() and (path.exists() or path.is_symlink()):
+                raise SimdlaError(f"{path} is not a file, nor a link to one.")
+            return reader(path) if path.exists() else None
+        except SimdlaError as error:
+            doubts.append(f"skipped {path.name}: {error}")
+            return None
+
+    counts = read(".config", bus.read_config)
+    topology = read(".platform.v4.xml", simgrid.read_topology) or read(
+        ".platform.xml", simgrid.read_topology
+    )
+    speeds: dict[Pair, Speed] = {}
+    if counts and counts.gpus:
+        declared = counts
+        bandwidths = read(".bandwidth", lambda path: bus.read_matrix(path, declared))
+        latencies = read(".latency", lambda path: bus.read_matrix(path, declared))
+        if bandwidths and latencies:
+            speeds = bus.fold(counts, bandwidths, latencies)
+
+    if topology:
+        _compare(host, topology, counts, speeds, doubts)
+    else:
+        if not counts:
+            counts = Counts(timed_gpus + 1, 1, timed_gpus)
+            doubts.append(
+                f"no readable {host}.config gives the size of the machine, so it gets one CPU "
+                f"worker and the {timed_gpus} GPU(s) that have timings. Edit the count of cores."
+            )
+        topology = _as_starpu_would(counts, speeds, doubts)
+
+    pairs = sorted(topology.routes, key=lambda pair: ("host" not in pair, sorted(pair), pair[1]))
+    return Platform(
+        name=host,
+        cores=(Cores("cpu", topology.cores),),
+        gpu_devices=_gpus(topology.devices, gpu_model, doubts),
+        links=tuple(dict.fromkeys(link for pair in pairs for link in topology.routes[pair])),
+        routes=tuple(
+            Route(*pair, tuple(link.name for link in topology.routes[pair]), *speeds.get(pair, ()))
+            for pair in pairs
+        ),
+        network=topology.network,
+    )
+
+
+def _compare(
+    host: str,
+    topology: Topology,
+    counts: Counts | None,
+    speeds: dict[Pair, Speed],
+    doubts: list[str],
+) -> None:
+    cores, gpus = topology.cores, len(topology.devices)
+    if counts and (counts.cores, counts.gpus) != (cores, gpus):
+        doubts.append(
+            f"{host}.config has {counts.cores} cores and {counts.gpus} GPUs, but the platform "
+            f"XML has {cores} and {gpus}. The XML is followed, as it is under SimGrid."
+        )
+    if missing := len(topology.routes.keys() - speeds.keys()):
+        doubts.append(
+            f"{host}.config, .bandwidth and .latency give no speed for {missing} route(s), so "
+            "schedulers will expect of those what their links allow."
+        )
+
+
+def _as_starpu_would(counts: Counts, speeds: dict[Pair, Speed], doubts: list[str]) -> Topology:
+    """Return a link per direction, and one that all share, as fast as the best to the host."""
+    gpus = [f"gpu{index}" for index in range(counts.gpus)]
+    to_host = [pair for gpu in gpus for pair in (("host", gpu), (gpu, "host"))]
+    if unmeasured := [gpu for gpu in gpus if not {("host", gpu), (gpu, "host")} <= speeds.keys()]:
+        doubts.append(
+            f"no bus file gives the speed between the host and {', '.join(unmeasured)}: "
+            f"{_DEFAULT_SPEED.bandwidth / 1e9:g} GB/s and {_DEFAULT_SPEED.latency * 1e6:g} µs "
+            "are assumed. Edit the links in the platform's file."
+        )
+    known = dict.fromkeys(to_host, _DEFAULT_SPEED) | speeds
+    routes: dict[Pair, tuple[Link, ...]] = {}
+    if gpus:
+        shared = Link("Host", max(known[pair].bandwidth for pair in to_host))
+        for pair, speed in known.items():
+            own = Link("-".join(pair).replace("host", "RAM").replace("gpu", "CUDA"), *speed)
+            # A copy that was measured faster than the shared link cannot have crossed it.
+            routes[pair] = (own,) if speed.bandwidth > shared.bandwidth else (own, shared)
+    return Topology(counts.cores, (Device("", 0, True),) * counts.gpus, routes, Network())
+
+
+def _gpus(devices: tuple[Device, ...], chosen: str | None, doubts: list[str]) -> tuple[Gpu, ...]:
+    if chosen and not devices:
+        doubts.append(f"this host has no CUDA device, so the GPU model {chosen!r} is not used.")
+    for title in sorted({device.model for device in devices} - {""}):
+        name = _catalogue_name(title)
+        if chosen and name and name != chosen:
+            doubts.append(f"the platform XML names the GPU {title!r}, but {chosen!r} is used.")
+        elif not chosen and not name:
+            doubts.append(
+                f"the GPU {title!r} is not in the catalogue, so the platform names no model. "
+                "Its timings and memory are not affected."
+            )
+    gpus = []
+    for device in devices:
+        model = chosen or _catalogue_name(device.model)
+        gpus.append(Gpu(model, device.memory or (None if model else _DEFAULT_GPU_MEMORY)))
+    if any(not device.memory and not gpu.model for device, gpu in zip(devices, gpus, strict=True)):
+        doubts.append(
+            f"no file gives the GPUs' memory: {_DEFAULT_GPU_MEMORY >> 30} GiB is assumed. Name "
+            "their model (--gpu-model), or edit their memory in the platform's file."
+        )
+    return tuple(gpus)
+
+
+def _catalogue_name(title: str) -> str:
+    """Return the catalogue's name for what the driver calls `title`, or "" if it has none."""
+    words = set(re.findall("[a-z0-9]+", re.sub(r"(?<=rtx) |(?<=sxm)\d", "", title.lower())))
+    matches = [
+        name
+        for name in gpu_names()
+        if words.issuperset(name.split("-"))
+        # One chip has other peaks on an SXM module than on a PCIe card.
+        and not ("sxm" in words and "pcie" in gpu_spec(name).title.lower())
+    ]
+    return max(matches, key=len, default="")

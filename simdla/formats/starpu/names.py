@@ -1,0 +1,43 @@
+"""Which kernel a model's symbol stands for."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from simdla.formats.starpu.shapes import KERNELS
+
+
+class Meaning(NamedTuple):
+    """A catalogue kernel, as one application names it."""
+
+    kernel: str
+    #: The precisions that it may have; the size of its entries tells which.
+    precisions: str
+    #: Where two models time the same kernel and shape, the lower rank is kept.
+    rank: int
+
+
+_CHOLESKY = {"11": "potrf", "21": "trsm", "22": "gemm"} | {
+    name: name for name in ("potrf", "trsm", "syrk", "gemm")
+}
+_LU = {
+    **dict.fromkeys(("11", "getrf"), "getrf_nopiv"),
+    **dict.fromkeys(("12", "21", "trsm_ll", "trsm_ru"), "trsm"),
+    **dict.fromkeys(("22", "gemm"), "gemm"),
+}
+_BLAS = "(?:_atlas|_goto|_openblas)?"
+
+
+def meaning(symbol: str) -> Meaning | None:
+    """Return what Chameleon or StarPU's examples mean by `symbol`, or None if it is not theirs."""
+    if symbol[1:] in KERNELS and symbol[0] in "sdcz":
+        return Meaning(symbol[1:], symbol[0], 0)
+    if found := re.fullmatch(rf"chol_model_({'|'.join(_CHOLESKY)}){_BLAS}", symbol):
+        return Meaning(_CHOLESKY[found[1]], "sd", 1)
+    lu = rf"(?:starpu_)?(?:([sdcz])p?lu_)?lu_model_({'|'.join(_LU)}){_BLAS}"
+    if found := re.fullmatch(lu, symbol):
+        return Meaning(_LU[found[2]], found[1] or "sd", 2)
+    if found := re.fullmatch(rf"starpu_([sdcz])gemm_gemm{_BLAS}", symbol):
+        return Meaning("gemm", found[1], 3)
+    return None
