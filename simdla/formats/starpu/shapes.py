@@ -36,7 +36,7 @@ _INTERFACES = (0, *range(9, 17))
 _WORKSPACES = (3, 2, 1)
 #: The footprint mixes rows with columns above this, so it could no longer tell shapes apart.
 _MAX_ORDER = 2**16 - 1
-#: Steps that the searches of one import may take: some seconds, and 30 times a full calibration.
+#: Steps that the searches of one import may take: some seconds, far above any real calibration.
 _BUDGET = 8_000_000
 _STEPS_PER_HASH = 10
 

@@ -25,6 +25,7 @@ def timings_of(models: Mapping[str, Model], doubts: list[str]) -> tuple[Timing, 
     """
     shapes = _shapes(models, doubts)
     rivals: dict[Timing, list[tuple[int, str, Entry]]] = defaultdict(list)
+    by_key: dict[object, Timing] = {}
     unknown, shapeless = set(), defaultdict(set)
     for symbol, model in sorted(models.items()):
         known = meaning(symbol)
@@ -46,6 +47,8 @@ def timings_of(models: Mapping[str, Model], doubts: list[str]) -> tuple[Timing, 
                     shapeless[symbol].add(entry.footprint)
                 else:
                     unknown.add(symbol)
+            # A QR border tile can have the shape of a smaller tiling's full one.
+            row = by_key.setdefault(row.key, row)
             rivals[row].append((known.rank if known else 0, symbol, entry))
     if unknown:
         doubts.append(
