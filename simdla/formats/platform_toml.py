@@ -212,8 +212,10 @@ def _routes(entry: object) -> list[Route]:
     route = Route(**table)
     if not both_ways:
         return [route]
-    back = {"source": route.destination, "destination": route.source, "links": route.links[::-1]}
-    return [route, Route(**table | back)]
+    back = dataclasses.replace(
+        route, source=route.destination, destination=route.source, links=route.links[::-1]
+    )
+    return [route, back]
 
 
 def _format(platform: Platform, calibration: str | None) -> str:

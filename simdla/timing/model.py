@@ -2,14 +2,25 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from simdla.kernels.model import Call, Shape
-from simdla.timing.table import Timing
+from simdla.errors import unknown_name
+from simdla.kernels import catalogue
+from simdla.kernels.model import Call, Kernel, Shape
+from simdla.timing.curve import Curve
+from simdla.timing.table import DEVICES, Timing
 
 Origin = Literal["measured", "interpolated", "extrapolated", "estimated"]
+
+#: Two units are of one kind if their times usually differ by less than this factor.
+_ALIKE = 1.3
+#: The factors of the range for a time that belongs to something else.
+_OTHER_UNIT = 2.0
+_OTHER_VARIANT = 2.5
+_UNKNOWN_SIZE = 4.0
 
 
 @dataclass(frozen=True)
@@ -17,49 +28,232 @@ class Duration:
     """The time of one call, in seconds."""
 
     seconds: float
+    #: The range in which its true mean is expected. Both equal `seconds` if that was measured.
     low: float
     high: float
+    #: The standard deviation from call to call.
     std: float
+    #: What the first call on a worker takes instead, if that is known.
     first_call: float | None
     origin: Origin
+    #: A short sentence on what the figure rests on.
     basis: str
 
 
+@dataclass(frozen=True)
+class _Doubt:
+    """Why some rows are only a stand-in, and how to correct and widen what they give."""
+
+    reason: str
+    factor: float
+    origin: Origin = "estimated"
+    scale: float = 1.0
+
+
 class TimingModel:
-    """Answers for any shape from a calibration's rows."""
+    """Gives a time for any shape of the kernels in a calibration. docs/timings.md has the rules."""
 
     def __init__(self, calibration: Iterable[Timing]) -> None:
         self._rows: dict[tuple[str, str], list[Timing]] = {}
         for row in calibration:
             self._rows.setdefault((row.kernel, row.device), []).append(row)
+        # A user's kernel need not be hashable, so each entry keeps its kernel to compare with.
+        self._durations: dict[object, tuple[Kernel, Duration | None]] = {}
+        self._curves: dict[object, tuple[Kernel, Curve]] = {}
+        self._ratios: dict[tuple[str, str, str], float | None] = {}
 
     def duration(self, call: Call, device: str, unit: str) -> Duration | None:
-        """Return the time of `call`, or None if its kernel has no timing on that device."""
-        rows = [
-            r
-            for r in self._rows.get((call.name, device), ())
-            if r.precision in ("", call.precision)
-        ]
+        """Return the time of `call` on one unit (a GPU or a class of core) of a kind of device.
+
+        Returns None only if the kernel has no timing in that precision on that kind of device.
+        """
+        key = (call.name, call.kernel.variant, call.precision, call.shape, device, unit)
+        known = self._durations.get(key)
+        if known is None or known[0] is not call.kernel:
+            known = self._durations[key] = call.kernel, self._duration(call, device, unit)
+        return known[1]
+
+    def _duration(self, call: Call, device: str, unit: str) -> Duration | None:
+        if device not in DEVICES:
+            raise unknown_name("device", device, DEVICES)
+        rows = [r for r in self._rows.get((call.name, device), ()) if _holds(r, call.precision)]
         if not rows:
             return None
+        rows, doubts = self._eligible(rows, call, unit)
+        anchors = _best_by_shape(rows, call, unit)
+        tied = anchors.get(call.shape)
+        if tied is None:
+            result = self._scaled(call, {s: _middle(each) for s, each in anchors.items()}, unit)
+        else:
+            row = _middle(tied)
+            result = _measured(row, call, unit)
+            if any(other.shape != row.shape for other in tied):
+                factor = max(tied[-1].mean_s / row.mean_s, row.mean_s / tied[0].mean_s)
+                doubts.append(_Doubt("Rows differ in a size that the call does not give.", factor))
+        for doubt in doubts:
+            result = _doubted(result, doubt)
+        return result
 
-        def shape(r: Timing) -> Shape:
-            return Shape(*((a or b) if b else 0 for a, b in zip(r.shape, call.shape, strict=True)))
+    def _eligible(
+        self, rows: list[Timing], call: Call, unit: str
+    ) -> tuple[list[Timing], list[_Doubt]]:
+        """Keep the rows that describe this call on this unit, or else the nearest stand-ins."""
+        doubts = []
+        if own := [row for row in rows if row.variant in ("", call.kernel.variant)]:
+            rows = own
+        else:
+            variant = min(row.variant for row in rows)
+            rows = [row for row in rows if row.variant == variant]
+            doubts.append(_Doubt(f"Only the {variant} variant is timed.", _OTHER_VARIANT))
+        if sized := [row for row in rows if _has_sizes(row, call.shape)]:
+            rows = sized
+        else:
+            reason = "The timing does not give the call's sizes, so it is taken as it is."
+            doubts.append(_Doubt(reason, _UNKNOWN_SIZE, "extrapolated"))
+        # Other units matter only for the shapes that this one lacks.
+        near = [row for row in rows if row.unit in ("", unit)]
+        shapes = {row.shape for row in near}
+        far = [row for row in rows if row.shape not in shapes]
+        if alike := near + [row for row in far if self._alike(row.device, unit, row.unit)]:
+            return alike, doubts
+        other = min(row.unit for row in far)
+        ratio = self._ratio(far[0].device, unit, other) or 1.0
+        reason = f"{unit} has no such timing, and is taken to need {ratio:.3g} times as long."
+        doubts.append(_Doubt(reason, _OTHER_UNIT, scale=ratio))
+        return [row for row in far if row.unit == other], doubts
 
-        def work(s: Shape) -> float:
-            flops, moved = call.kernel.cost(s, call.precision)
-            return flops + 8 * moved or 1.0
+    def _alike(self, device: str, unit: str, other: str) -> bool:
+        ratio = self._ratio(device, unit, other)
+        if ratio is None:
+            # A machine's GPUs are usually the same; classes of core exist because they differ.
+            return device == "gpu" or not unit
+        return 1 / _ALIKE < ratio < _ALIKE
 
-        row = min(
-            rows,
-            key=lambda r: (
-                sum(max(a / b, b / a) for a, b in zip(shape(r), call.shape, strict=True) if b),
-                (r.variant != call.kernel.variant, r.variant != ""),
-                (r.unit != unit, r.unit != ""),
-            ),
+    def _ratio(self, device: str, unit: str, other: str) -> float | None:
+        """Return the median of `unit`'s time over `other`'s, in all that both have timed."""
+        if (device, unit, other) not in self._ratios:
+            times: dict[object, dict[str, float]] = {}
+            for rows in self._rows.values():
+                for row in rows:
+                    if row.device == device and row.unit in (unit, other):
+                        key = row.kernel, row.variant, row.precision, row.shape
+                        times.setdefault(key, {})[row.unit] = row.mean_s
+            ratios = sorted(t[unit] / t[other] for t in times.values() if len(t) == 2)
+            middle = len(ratios) // 2
+            median = math.sqrt(ratios[middle] * ratios[~middle]) if ratios else None
+            self._ratios[device, unit, other] = median
+        return self._ratios[device, unit, other]
+
+    def _scaled(self, call: Call, anchors: dict[Shape, Timing], unit: str) -> Duration:
+        times = {shape: anchors[shape].mean_s for shape in sorted(anchors)}
+        device = next(iter(anchors.values())).device
+        key = (
+            call.name,
+            call.kernel.variant,
+            call.precision,
+            call.shape.ib,
+            device,
+            *times.items(),
         )
-        if shape(row) == call.shape:
-            t = row.mean_s
-            return Duration(t, t, t, row.std_s, row.first_call_s, "measured", "Measured.")
-        t = row.mean_s * work(call.shape) / work(shape(row))
-        return Duration(t, t / 2, t * 2, 0.0, None, "extrapolated", f"Scaled from {row}.")
+        known = self._curves.get(key)
+        if known is None or known[0] is not call.kernel:
+            dense = device == "gpu" and catalogue.find(call.name) is not None
+            peak = self._peak(call.precision) if dense else None
+            curve = Curve(
+                call.kernel, call.precision, times, ib=call.shape.ib, device=device, peak=peak
+            )
+            known = self._curves[key] = call.kernel, curve
+        seconds, factor, between, shape = known[1].predict(call.shape)
+        row = anchors[shape]
+        growth = seconds / row.mean_s
+        first_call = row.first_call_s
+        if first_call is not None:
+            # What a first call costs extra is set-up, which does not grow with the tile.
+            extra = first_call - row.mean_s
+            first_call = seconds + extra if extra > 0 else first_call * growth
+        origin: Origin = "interpolated" if between else "extrapolated"
+        count = f"{len(anchors)} measured shapes, the nearest" if len(anchors) > 1 else "only"
+        basis = f"{origin.capitalize()} from {count} {_sizes(shape)}.{_whose(row, call, unit)}"
+        return Duration(
+            seconds,
+            seconds / factor,
+            seconds * factor,
+            row.std_s * growth,
+            first_call,
+            origin,
+            basis,
+        )
+
+    def _peak(self, precision: str) -> float | None:
+        """Return the best flop rate of gemm on the GPUs, if it is timed there."""
+        gemm = catalogue.get("gemm")
+        rates = [
+            gemm.cost(row.shape, precision)[0] / row.mean_s
+            for row in self._rows.get(("gemm", "gpu"), ())
+            if _holds(row, precision)
+        ]
+        return max(rates, default=0.0) or None
+
+
+def _holds(row: Timing, precision: str) -> bool:
+    return row.precision in ("", precision)
+
+
+def _has_sizes(row: Timing, wanted: Shape) -> bool:
+    given = row.shape._replace(ib=1)
+    return all(size or not asked for size, asked in zip(given, wanted, strict=True))
+
+
+def _best_by_shape(rows: list[Timing], call: Call, unit: str) -> dict[Shape, list[Timing]]:
+    """Group rows by their shape in the call's dimensions, and keep the most specific of each."""
+    best: dict[Shape, tuple[tuple[int, ...], list[Timing]]] = {}
+    for row in rows:
+        pairs = list(zip(row.shape, call.shape, strict=True))
+        shape = Shape(*((size or asked) if asked else 0 for size, asked in pairs))
+        rank = (
+            row.variant != call.kernel.variant,
+            (unit, "", row.unit).index(row.unit),
+            row.precision != call.precision,
+            row.ib != shape.ib,
+            any(size and not asked for size, asked in pairs),
+        )
+        if shape not in best or rank < best[shape][0]:
+            best[shape] = rank, [row]
+        elif rank == best[shape][0]:
+            best[shape][1].append(row)
+    return {s: sorted(tied, key=lambda r: (r.mean_s, r.key)) for s, (_, tied) in best.items()}
+
+
+def _middle(rows: list[Timing]) -> Timing:
+    return rows[(len(rows) - 1) // 2]
+
+
+def _measured(row: Timing, call: Call, unit: str) -> Duration:
+    samples = f"{row.samples} sample{'s' * (row.samples > 1)}"
+    basis = f"Measured, with {samples}.{_whose(row, call, unit)}"
+    seconds = row.mean_s
+    return Duration(seconds, seconds, seconds, row.std_s, row.first_call_s, "measured", basis)
+
+
+def _whose(row: Timing, call: Call, unit: str) -> str:
+    borrowed = f" The timing is {row.unit}'s." if row.unit not in ("", unit) else ""
+    blended = " It blends the kernel's variants." if call.kernel.variant and not row.variant else ""
+    return borrowed + blended
+
+
+def _sizes(shape: Shape) -> str:
+    return ", ".join(f"{dim}={size}" for dim, size in shape._asdict().items() if size)
+
+
+def _doubted(duration: Duration, doubt: _Doubt) -> Duration:
+    scale, first_call = doubt.scale, duration.first_call
+    return replace(
+        duration,
+        seconds=duration.seconds * scale,
+        low=duration.low * scale / doubt.factor,
+        high=duration.high * scale * doubt.factor,
+        std=duration.std * scale,
+        first_call=None if first_call is None else first_call * scale,
+        origin="estimated" if duration.origin == "estimated" else doubt.origin,
+        basis=f"{duration.basis} {doubt.reason}",
+    )
