@@ -1,0 +1,49 @@
+"""Simulate task graphs of tiled algorithms on calibrated CPU+GPU machines."""
+
+from simdla import algorithms, kernels, schedulers
+from simdla.errors import SimdlaError, SimdlaWarning
+from simdla.formats.importer import import_platform
+from simdla.formats.platform_toml import bundled_platforms, load_platform, save_platform
+from simdla.graph import Graph, GraphBuilder, Tile
+from simdla.kernels import Access, Kernel
+from simdla.platform.model import (
+    Cores,
+    Gpu,
+    Link,
+    Network,
+    Platform,
+    Route,
+    RuntimeSettings,
+    Timing,
+)
+from simdla.results.result import Result
+from simdla.simulation import simulate
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Access",
+    "Cores",
+    "Gpu",
+    "Graph",
+    "GraphBuilder",
+    "Kernel",
+    "Link",
+    "Network",
+    "Platform",
+    "Result",
+    "Route",
+    "RuntimeSettings",
+    "SimdlaError",
+    "SimdlaWarning",
+    "Tile",
+    "Timing",
+    "algorithms",
+    "bundled_platforms",
+    "import_platform",
+    "kernels",
+    "load_platform",
+    "save_platform",
+    "schedulers",
+    "simulate",
+]

@@ -30,7 +30,7 @@ def whole_number(what: str, value: object, minimum: int | None = None) -> int:
     if type(value) is int:
         number = value
     elif isinstance(value, numbers.Real) and not isinstance(value, bool) and value % 1 == 0:
-        number = math.floor(value)
+        number = int(math.floor(value))  # noqa: RUF046 (numpy and Fraction give their own types)
     else:
         raise SimdlaError(f"{what} must be a whole number, not {value!r}.")
     if minimum is not None and number < minimum:

@@ -1,0 +1,1 @@
+"""The runtime model (compiled). It knows nothing of SimPy, pandas, files or linear algebra."""

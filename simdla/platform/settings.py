@@ -16,6 +16,8 @@ class RuntimeSettings:
     submit_s: float = 1e-6
     #: Handing a ready task to the scheduler.
     push_s: float = 1e-6
+    #: Carrying out a flush, once the tile's last writer has ended.
+    flush_s: float = 3e-6
     #: Asking for one input of a task, even if it is present.
     fetch_s: float = 1e-6
     #: Looking at one memory's requests, on each pass of a worker's loop.

@@ -1,0 +1,1 @@
+"""What a run gives: its figures and tables."""

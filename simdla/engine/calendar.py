@@ -1,0 +1,131 @@
+"""The clock, and the actors that wait on it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Final
+
+NEVER: Final = float("inf")
+
+
+class Actor:
+    """Something that acts at a time of its choosing. It is in the calendar at most once."""
+
+    def __init__(self, calendar: Calendar) -> None:
+        self.calendar = calendar
+        self.due = NEVER
+        self.ticket = 0  # among actors due at once, the one that asked first goes first
+        self.slot = -1  # its place in the calendar's heap
+
+    def resume(self) -> float:
+        """Act now, and return the time to act next."""
+        raise NotImplementedError
+
+
+class Thread(Actor):
+    """One of the runtime's threads: a generator that yields the times until which it blocks."""
+
+    def __init__(self, calendar: Calendar) -> None:
+        super().__init__(calendar)
+        self.body: Iterator[float] = iter(())
+        self.asleep = True  # blocked in a way that `wake` cuts short
+        self.signalled = False  # woken since it last began looking for work
+
+    def resume(self) -> float:
+        self.asleep = False
+        return next(self.body, NEVER)
+
+    def wake(self) -> None:
+        """Have it look for work again: now if it sleeps, else before it next would."""
+        self.signalled = True
+        if self.asleep:
+            self.asleep = False
+            self.calendar.hasten(self, self.calendar.now)
+
+    def sleep(self, until: float) -> float:
+        """Return what the body yields to sleep until it is woken, or until that time."""
+        self.asleep = True
+        return until
+
+
+class Calendar:
+    """A binary heap of actors, ordered by (due, ticket)."""
+
+    def __init__(self) -> None:
+        self.now = 0.0
+        self.next_due = NEVER
+        self.interrupted = False  # set by an actor to end the current `run`
+        self._heap: list[Actor] = []
+        self._tickets = 0
+
+    def run(self, until: float, budget: int) -> None:
+        """Resume the actors due up to `until`, but no more than `budget` times."""
+        self.interrupted = False
+        while len(self._heap) > 0 and self.next_due <= until and budget > 0:
+            self.now = self.next_due
+            actor = self._take_first()
+            while True:
+                due = actor.resume()
+                budget -= 1
+                if self.interrupted:
+                    budget = 0
+                # Most waits are a microsecond in which nobody else acts: those skip the heap.
+                if due >= self.next_due or due > until or budget <= 0:
+                    break
+                self.now = due
+            self.hasten(actor, due)
+
+    def hasten(self, actor: Actor, due: float) -> None:
+        """Have the actor resume at `due`, unless it already does by then."""
+        if due >= actor.due:
+            return
+        actor.due = due
+        self._tickets += 1
+        actor.ticket = self._tickets
+        heap = self._heap
+        slot = actor.slot
+        if slot < 0:
+            slot = len(heap)
+            heap.append(actor)
+        while slot > 0:
+            parent = heap[(slot - 1) >> 1]
+            if parent.due <= due:
+                break
+            heap[slot] = parent
+            above = parent.slot
+            parent.slot = slot
+            slot = above
+        heap[slot] = actor
+        actor.slot = slot
+        if due < self.next_due:
+            self.next_due = due
+
+    def _take_first(self) -> Actor:
+        heap = self._heap
+        first = heap[0]
+        last = heap.pop()
+        size = len(heap)
+        first.slot = -1
+        first.due = NEVER
+        if size == 0:
+            self.next_due = NEVER
+            return first
+        slot = 0
+        while 2 * slot + 1 < size:
+            child = heap[2 * slot + 1]
+            if 2 * slot + 2 < size and _earlier(heap[2 * slot + 2], child):
+                child = heap[2 * slot + 2]
+            if _earlier(last, child):
+                break
+            heap[slot] = child
+            below = child.slot
+            child.slot = slot
+            slot = below
+        heap[slot] = last
+        last.slot = slot
+        self.next_due = heap[0].due
+        return first
+
+
+def _earlier(a: Actor, b: Actor) -> bool:
+    return a.due < b.due or (a.due == b.due and a.ticket < b.ticket)

@@ -1,0 +1,257 @@
+"""Which copies of a tile are valid, and the requests that it takes to make another one so."""
+
+from __future__ import annotations
+
+from simdla.engine.calendar import NEVER, Calendar
+from simdla.engine.jobs import Task
+from simdla.engine.memory import Copy, Memory, Tile
+from simdla.engine.network import Network
+from simdla.engine.requests import FETCH, IDLE, PREFETCH, Channel, Request
+from simdla.graph.flow import READS, SCRATCH, WRITES
+from simdla.platform.machine import HOST, Machine
+
+
+class Coherence:
+    """Creates and completes requests. `Mover` serves them in between."""
+
+    def __init__(self, calendar: Calendar, machine: Machine, network: Network) -> None:
+        count = len(machine.memories)
+        self.calendar = calendar
+        self.memories = [Memory(i, machine) for i in range(count)]
+        # By destination, then source; None where there is no direct path.
+        self.channels: list[list[Channel | None]] = [[None] * count for _ in range(count)]
+        for i in range(count):
+            self.channels[i][i] = Channel(None, 0.0, 0.0)
+        # StarPU expects every GPU in use to be sending and receiving over the same bus.
+        crowding = 2.0 * (count - 1)
+        for lane, path in zip(network.lanes, machine.paths, strict=True):
+            self.channels[path.destination][path.source] = Channel(
+                lane, path.expected_latency, crowding / path.expected_bandwidth
+            )
+
+    def channel(self, source: int, destination: int) -> Channel:
+        channel = self.channels[destination][source]
+        assert channel is not None
+        return channel
+
+    def expected_transfer(self, task: Task, memory: int) -> float:
+        """What schedulers expect moving a task's inputs there to take, leaving out requested ones."""
+        seconds = 0.0
+        modes = task.form.modes
+        for i in range(len(modes)):
+            if modes[i] & READS:
+                target = task.tile(i).copies[memory]
+                if not target.valid and target.inbound == 0:
+                    source = self._best_source(target)
+                    if source is not None:
+                        seconds += self.expected_copy(source.memory.index, memory, target.tile.size)
+        return seconds
+
+    def expected_copy(self, source: int, destination: int, size: int) -> float:
+        channel = self.channels[destination][source]
+        if channel is None:
+            to_host = self.expected_copy(source, HOST, size)
+            return to_host + self.expected_copy(HOST, destination, size)
+        return channel.latency + size * channel.seconds_per_byte
+
+    def prefetch(self, task: Task, memory: int) -> None:
+        """Start moving the operands of a ready task."""
+        task.prefetched = True
+        modes = task.form.modes
+        for i in range(len(modes)):
+            if modes[i] != SCRATCH:
+                self.request(task.tile(i).copies[memory], modes[i], PREFETCH, task, False)
+
+    def fetch(self, task: Task, target: Copy, mode: int, via_host: bool) -> None:
+        """Have `task.missing` count this operand until its copy can be used."""
+        if mode == SCRATCH and target.buffer is not None:
+            return
+        if mode == WRITES and not target.valid:
+            # The old content is dead, and must not keep a full memory from being cleared.
+            for copy in target.tile.copies:
+                copy.invalidate()
+        request = self.request(target, mode, FETCH, task, via_host)
+        if request is not None:
+            request.waiters.append(task)
+            task.missing += 1
+
+    def flush(self, tile: Tile) -> None:
+        """Write a tile back when the bus is idle, and have its GPU copies evicted early."""
+        if tile.has_home and tile.holders > 0:
+            for copy in tile.copies:
+                if copy.buffer is not None and not copy.memory.is_host:
+                    copy.memory.retire(copy)
+            self.write_back(tile, IDLE)
+
+    def write_back(self, tile: Tile, urgency: int) -> Request | None:
+        return self.request(tile.copies[HOST], READS, urgency, None, False)
+
+    def request(
+        self, target: Copy, mode: int, urgency: int, task: Task | None, via_host: bool
+    ) -> Request | None:
+        """Return the request after which `target` suits this access, or None if it already does."""
+        tile = target.tile
+        # A late read would otherwise mark an old copy valid while the new one is being written.
+        must_drain = urgency == FETCH and (mode & WRITES) != 0 and len(tile.requests) > 0
+        if not target.valid and not must_drain and self._is_free_to_allocate(target, mode):
+            if target.buffer is None:
+                target.memory.add(target, self.calendar.now)
+            target.validate()
+        if target.valid and not must_drain:
+            self._reuse(target, mode, urgency, task)
+            return None
+        last: Request | None = None
+        if mode & READS and not target.valid:
+            last = self._route(target, mode, urgency, task, via_host)
+        elif not must_drain:
+            last = self._join_or_post(None, target, mode, urgency, task)
+        if must_drain:
+            earlier = list(tile.requests)
+            last = self._create(None, target, WRITES, FETCH, task)
+            for request in earlier:
+                request.promote(FETCH)
+                _chain(request, last)
+        if last is not None and urgency == PREFETCH:
+            last.prefetches += 1
+        return last
+
+    def complete(self, request: Request) -> None:
+        target = request.target
+        if target.loader is request:
+            target.loader = None
+            if request.mode & WRITES:
+                target.make_owner()
+            elif request.mode & READS:
+                target.validate()
+        if target.buffer is not None:
+            target.wanted += request.prefetches
+        self.withdraw(request)
+        for task in request.waiters:
+            task.missing -= 1
+            if task.missing == 0 and task.thread is not None:
+                task.thread.wake()
+        for dependent in request.dependents:
+            if dependent.blockers > 0:
+                dependent.blockers -= 1
+                if dependent.blockers == 0:
+                    dependent.post()
+            else:
+                self.complete(dependent)
+
+    def withdraw(self, request: Request) -> None:
+        """Let go of all that a request holds."""
+        target = request.target
+        target.inbound -= 1
+        request.pin_target(False)
+        if target.loader is request:
+            target.loader = None
+        if request.level is not None:
+            request.channel.dequeue(request)
+        source = request.source
+        if source is not None:
+            source.pins -= 1
+            if source.memory.starved:
+                self.channel(source.memory.index, source.memory.index).threads[0].wake()
+        requests = target.tile.requests
+        position = 0
+        while requests[position] is not request:
+            position += 1
+        requests.pop(position)
+
+    def _is_free_to_allocate(self, target: Copy, mode: int) -> bool:
+        """Without GPUs, host memory is not pinned, and a buffer there needs no request."""
+        return len(self.memories) == 1 and not mode & READS
+
+    def _reuse(self, target: Copy, mode: int, urgency: int, task: Task | None) -> None:
+        if mode & WRITES:
+            target.make_owner()
+        if urgency == PREFETCH:
+            target.wanted += 1
+        target.memory.touch(target)
+        if target.inbound > 0 and task is not None:
+            for request in target.tile.requests:
+                if request.task is task and request.target is target:
+                    request.cancelled = True
+
+    def _best_source(self, target: Copy) -> Copy | None:
+        """The valid copy expected to arrive soonest; one with no direct path only as last resort."""
+        channels = self.channels[target.memory.index]
+        copies = target.tile.copies
+        best: Copy | None = None
+        least = NEVER
+        for i in range(len(copies)):
+            if copies[i].valid:
+                channel = channels[i]
+                if channel is None:
+                    if least == NEVER:
+                        best = copies[i]
+                else:
+                    seconds = channel.latency + target.tile.size * channel.seconds_per_byte
+                    if seconds < least:
+                        best = copies[i]
+                        least = seconds
+        return best
+
+    def _route(
+        self, target: Copy, mode: int, urgency: int, task: Task | None, via_host: bool
+    ) -> Request:
+        source = self._best_source(target)
+        host = target.tile.copies[HOST]
+        if via_host and host.valid:
+            source = host
+        if source is None or source is host or target is host:
+            return self._join_or_post(source, target, mode, urgency, task)
+        if not via_host and self.channels[target.memory.index][source.memory.index] is not None:
+            return self._join_or_post(source, target, mode, urgency, task)
+        first = self._join_or_post(source, host, READS, urgency, task)
+        second = self._join(host, target, mode, urgency, task)
+        if second is None:
+            second = self._create(host, target, mode, urgency, task)
+            _chain(first, second)
+        return second
+
+    def _join_or_post(
+        self, source: Copy | None, target: Copy, mode: int, urgency: int, task: Task | None
+    ) -> Request:
+        request = self._join(source, target, mode, urgency, task)
+        if request is None:
+            request = self._create(source, target, mode, urgency, task)
+            request.post()
+        return request
+
+    def _join(
+        self, source: Copy | None, target: Copy, mode: int, urgency: int, task: Task | None
+    ) -> Request | None:
+        """Share a like request, unless it is another task's: each moves at its own priority."""
+        if target.inbound == 0:
+            return None
+        for request in target.tile.requests:
+            if (
+                (request.task is task or request.task is None or task is None)
+                and request.target is target
+                and request.source is source
+                and not (request.cancelled or request.rides)
+            ):
+                request.mode |= mode
+                request.promote(urgency)
+                return request
+        return None
+
+    def _create(
+        self, source: Copy | None, target: Copy, mode: int, urgency: int, task: Task | None
+    ) -> Request:
+        origin = target if source is None else source
+        channel = self.channel(origin.memory.index, target.memory.index)
+        request = Request(channel, source, target, mode, task)
+        request.urgency = urgency
+        request.pin_target(urgency == FETCH)
+        if source is not None:
+            source.pins += 1
+        target.inbound += 1
+        target.tile.requests.append(request)
+        return request
+
+
+def _chain(first: Request, second: Request) -> None:
+    first.dependents.append(second)
+    second.blockers += 1

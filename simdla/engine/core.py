@@ -1,0 +1,119 @@
+"""The engine: one machine, one policy, and the jobs submitted to them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from simdla.engine.calendar import NEVER, Calendar
+from simdla.engine.coherence import Coherence
+from simdla.engine.dependencies import Submitter
+from simdla.engine.dispatch import Dispatcher
+from simdla.engine.drivers import Driver
+from simdla.engine.jobs import NOT_QUEUED, ON_GPU, Form, Job
+from simdla.engine.mover import Lock
+from simdla.engine.network import Network
+from simdla.engine.policy import Policy
+from simdla.engine.view import View
+from simdla.errors import SimdlaError
+from simdla.graph.flow import Flow
+from simdla.platform.machine import Machine
+
+
+class Engine:
+    """One run's whole state. How `advance` is called never changes the schedule."""
+
+    def __init__(self, machine: Machine, make_policy: Callable[[View], Policy]) -> None:
+        self.machine = machine
+        self.calendar = Calendar()
+        self.network = Network(self.calendar, machine)
+        self.coherence = Coherence(self.calendar, machine, self.network)
+        self.view = View(self.calendar, self.coherence)
+        self.dispatcher = Dispatcher(make_policy(self.view), machine.runtime)
+        self.running: list[Job] = []
+        self._done: list[Job] = []
+        self._drivers: list[Driver] = []
+        self._stalls = 0  # in a row, with the same tasks left
+        self._left_at_stall = -1
+        gpu_lock = Lock()
+        for index in range(len(machine.workers)):
+            driver = Driver(index, machine, self.dispatcher, self.network, gpu_lock, self._done)
+            driver.body = driver.drive_gpu() if driver.device == ON_GPU else driver.drive_core()
+            self._drivers.append(driver)
+            self.view.workers.append(driver)
+
+    def submit(self, flow: Flow, forms: list[Form], homes: bool, now: float) -> Job:
+        """Start submitting a graph at `now`, up to which the engine must have advanced."""
+        calendar = self.calendar
+        calendar.now = max(calendar.now, now)
+        tasks = self.view.tasks
+        job = Job(flow, forms, self.coherence.memories, len(tasks), homes, calendar.now)
+        tasks.extend(job.tasks)
+        self.running.append(job)
+        if job.unfinished == 0:
+            self._done.append(job)
+            return job
+        self.dispatcher.policy.submitted(job.first_id, len(job.tasks))
+        submitter = Submitter(calendar, job, self.dispatcher, self.machine.runtime)
+        submitter.body = submitter.submit_all()
+        submitter.wake()
+        return job
+
+    def advance(self, until: float, budget: int) -> list[Job]:
+        """Run up to `until`, for at most `budget` events, or until jobs end; return those."""
+        if len(self._done) == 0:
+            self.calendar.run(until, budget)
+        done = list(self._done)
+        self._done.clear()
+        for job in done:
+            self.running.remove(job)
+            job.end = job.start
+            for task in job.tasks:
+                job.end = max(job.end, task.end)
+        if self.calendar.next_due == NEVER and len(self.running) > 0:
+            self._recover()
+        return done
+
+    def discard(self) -> None:
+        """Let go of the tasks at once, rather than leave them all to the cycle collector."""
+        for task in self.view.tasks:
+            task.job.steps.clear()
+            task.job.tasks.clear()
+        self.view.tasks.clear()
+
+    def _recover(self) -> None:
+        """Tasks remain and nothing is due: ask every worker again, then clear any gridlock."""
+        left = sum([job.unfinished for job in self.running])
+        self._stalls = self._stalls + 1 if left == self._left_at_stall else 1
+        self._left_at_stall = left
+        if self._stalls == 2:
+            self._restart_fetches()
+        elif self._stalls > 2:
+            raise self._stall_error()
+        for driver in self._drivers:
+            driver.wake()
+
+    def _restart_fetches(self) -> None:
+        """Drop every request, and fetch again through the host.
+
+        Full GPUs can each hold the sources of the other's requests, where StarPU would hang.
+        Host memory always has room, so afterwards a GPU needs room only for its own task.
+        """
+        for job in self.running:
+            for tile in job.all_tiles():
+                for request in list(tile.requests):
+                    self.coherence.withdraw(request)
+        for driver in self._drivers:
+            if driver.fetching is not None:
+                driver.request_inputs(driver.fetching, True)
+
+    def _stall_error(self) -> Exception:
+        waiting = [task for job in self.running for task in job.tasks if task.queue != NOT_QUEUED]
+        if len(waiting) == 0 or any(driver.fetching is not None for driver in self._drivers):
+            return RuntimeError("the runtime model is deadlocked, which is a bug in simdla")
+        task = waiting[0]
+        others = f" and {len(waiting) - 1} more" if len(waiting) > 1 else ""
+        return SimdlaError(
+            f"scheduler {self.dispatcher.policy.name} stalled at {self.calendar.now:.6g} s: task "
+            f"{task.id} ({task.form.kernel}){others} stayed ready while every worker was idle and "
+            "picked nothing. pick() must in the end return each ready task."
+        )

@@ -1,0 +1,154 @@
+"""How tasks become ready: by submission, by the end of predecessors, and by taking locks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from simdla.engine.calendar import NEVER, Calendar, Thread
+from simdla.engine.dispatch import Dispatcher
+from simdla.engine.jobs import Job, Task
+from simdla.engine.queues import Queue
+from simdla.graph.flow import COMMUTES, FLUSH, JOIN, is_first
+from simdla.platform.settings import RuntimeSettings
+
+
+class Releaser:
+    """One thread's walk over the successors of ended steps: depth first, in order of submission.
+
+    The thread calls `next_ready`, blocks for `cost` of what it gets, then calls `release`.
+    """
+
+    def __init__(self, dispatcher: Dispatcher, worker: int, settings: RuntimeSettings) -> None:
+        self._dispatcher = dispatcher
+        self._worker = worker
+        self._ended: list[Task] = []
+        self._push_s: float = settings.push_s
+        self._flush_s: float = settings.flush_s
+
+    def end(self, step: Task) -> None:
+        self._ended.append(step)
+
+    def next_ready(self) -> Task | None:
+        """The next task or flush that waits for nothing more."""
+        ended = self._ended
+        while len(ended) > 0:
+            step = ended[-1]
+            job = step.job
+            successors = job.flow.successors[step.step]
+            if step.notified == len(successors):
+                ended.pop()
+                _leave_window(step)
+                continue
+            successor = job.steps[successors[step.notified]]
+            step.notified += 1
+            if self.notify(successor):
+                return successor
+        return None
+
+    def notify(self, step: Task) -> bool:
+        """Count off one thing that a step waits for; return whether it is now to be released."""
+        step.waits -= 1
+        if step.waits > 0:
+            return False
+        if step.id >= 0:
+            return not step.form.commutes or take_locks(step)
+        if step.job.flow.form[step.step] == FLUSH:
+            return True
+        self._ended.append(step)
+        return False
+
+    def cost(self, step: Task) -> float:
+        return self._push_s if step.id >= 0 else self._flush_s
+
+    def release(self, step: Task) -> None:
+        if step.id >= 0:
+            self._dispatcher.push(step, self._worker)
+        else:
+            self._dispatcher.coherence.flush(step.tile(0))
+            self._ended.append(step)
+
+
+def take_locks(task: Task) -> bool:
+    """Lock the tiles that a task commutes on, or leave it waiting for the first that is held.
+
+    Locks are taken in order of tile, so that two tasks never wait for each other.
+    """
+    modes = task.form.modes
+    while True:
+        operand = -1
+        for i in range(len(modes)):
+            is_left = modes[i] & COMMUTES and task.tiles[i] >= task.locks
+            if is_left and (operand < 0 or task.tiles[i] < task.tiles[operand]):
+                operand = i
+        if operand < 0:
+            return True
+        tile = task.tile(operand)
+        task.locks = tile.index + 1
+        if tile.locked:
+            waiters = tile.lock_waiters
+            if waiters is None:
+                waiters = tile.lock_waiters = Queue(True)
+            waiters.append(task)
+            return False
+        tile.locked = True
+
+
+def pass_lock(task: Task, operand: int) -> Task | None:
+    """Give up any lock on an operand; return the next holder if it now has all that it needs."""
+    if not task.form.modes[operand] & COMMUTES or not is_first(task.tiles, operand):
+        return None
+    tile = task.tile(operand)
+    waiters = tile.lock_waiters
+    heir = None if waiters is None else waiters.head()
+    if waiters is None or heir is None:
+        tile.locked = False
+        return None
+    waiters.remove(heir)
+    return heir if take_locks(heir) else None
+
+
+def _leave_window(step: Task) -> None:
+    if step.counted:
+        job = step.job
+        job.in_flight -= 1
+        if job.submitter is not None and job.in_flight <= job.resume_at:
+            job.submitter.wake()
+            job.submitter = None
+
+
+class Submitter(Thread):
+    """The application's thread, which submits one job's steps while the workers run."""
+
+    def __init__(
+        self, calendar: Calendar, job: Job, dispatcher: Dispatcher, settings: RuntimeSettings
+    ) -> None:
+        super().__init__(calendar)
+        self._job = job
+        self._releaser = Releaser(dispatcher, -1, settings)
+        self._submit_s: float = settings.submit_s
+
+    def submit_all(self) -> Iterator[float]:
+        job = self._job
+        releaser = self._releaser
+        windows = job.flow.windows
+        next_window = 0
+        most_in_flight = len(job.steps)
+        for step in job.steps:
+            while next_window < len(windows) and windows[next_window][0] <= step.step:
+                _, job.resume_at, most_in_flight = windows[next_window]
+                next_window += 1
+            if step.id >= 0 and job.in_flight > most_in_flight:
+                job.submitter = self
+                yield self.sleep(NEVER)
+            # A runtime only needs a join while several of its predecessors are unfinished.
+            step.counted = step.waits > 2 or job.flow.form[step.step] != JOIN
+            if step.counted:
+                job.in_flight += 1
+            step.submitted = self.calendar.now
+            ready = step if releaser.notify(step) else releaser.next_ready()
+            while ready is not None:
+                yield self.calendar.now + releaser.cost(ready)
+                releaser.release(ready)
+                ready = releaser.next_ready()
+            if step.counted:
+                yield self.calendar.now + self._submit_s

@@ -1,0 +1,86 @@
+"""Carries out a policy's decisions: queues ready tasks, prefetches, and wakes workers."""
+
+from __future__ import annotations
+
+from simdla.engine.jobs import IN_POOL, NOT_QUEUED, ON_CPU, ON_GPU, Task
+from simdla.engine.policy import Policy
+from simdla.engine.queues import Queue
+from simdla.engine.workers import Worker
+from simdla.platform.settings import RuntimeSettings
+
+
+class Dispatcher:
+    """Stands between the runtime's threads and the policy."""
+
+    def __init__(self, policy: Policy, settings: RuntimeSettings) -> None:
+        self.policy = policy
+        self.view = policy.view
+        self.coherence = policy.view.coherence
+        self.view.pools = [Queue(policy.by_priority) for _ in range((ON_CPU | ON_GPU) + 1)]
+        self.may_prefetch: bool = settings.prefetch and len(self.coherence.memories) > 1
+        self.queued = 0  # ready tasks that no worker has taken
+        self._arrivals = 0
+
+    def push(self, task: Task, releaser: int) -> None:
+        """Hand a ready task to the policy."""
+        view = self.view
+        policy = self.policy
+        task.ready = view.calendar.now
+        task.arrival = self._arrivals
+        self._arrivals += 1
+        self.queued += 1
+        capable = task.form.workers
+        memory = view.workers[capable[0]].memory
+        if not policy.prefetch and memory == view.workers[capable[-1]].memory:
+            # Wherever it goes, its inputs are needed in this one memory.
+            self.prefetch(task, memory)
+        view.releaser = releaser
+        chosen = policy.place(task.id)
+        if chosen is None:
+            task.queue = IN_POOL
+            view.pools[task.form.devices].append(task)
+        else:
+            worker = view.workers[chosen]
+            transfer = view.transfer_time(task.id, chosen) if policy.data_aware else 0.0
+            worker.enqueue(task, transfer)
+            if policy.prefetch:
+                self.prefetch(task, worker.memory)
+            if not policy.wake_all:
+                worker.call()
+        if policy.wake_all:
+            self.call_waiting()
+        elif chosen is None:
+            for index in capable:
+                if view.workers[index].call():
+                    break
+
+    def prefetch(self, task: Task, memory: int) -> None:
+        if self.may_prefetch:
+            self.coherence.prefetch(task, memory)
+
+    def call_waiting(self) -> None:
+        for worker in self.view.workers:
+            if not worker.found_work:
+                worker.call()
+
+    def pop(self, worker: Worker) -> Task | None:
+        """Ask the policy for a worker's next task."""
+        worker.found_work = False
+        chosen = self.policy.pick(worker.index) if self.queued > 0 else None
+        worker.wants_work = chosen is None
+        if chosen is None:
+            return None
+        view = self.view
+        task = view.tasks[chosen]
+        if task.queue == IN_POOL:
+            view.pools[task.form.devices].remove(task)
+            task.queue = NOT_QUEUED
+        else:
+            view.workers[task.queue].dequeue(task)
+        self.queued -= 1
+        task.worker = worker.index
+        task.thread = worker
+        task.taken = view.calendar.now
+        worker.found_work = True
+        worker.note_taken(task)
+        return task

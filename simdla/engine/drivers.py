@@ -1,0 +1,180 @@
+"""The loops of the threads that drive cores and GPUs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from simdla.engine.calendar import NEVER
+from simdla.engine.dependencies import Releaser, pass_lock
+from simdla.engine.dispatch import Dispatcher
+from simdla.engine.jobs import ON_CPU, ON_GPU, Job, Task
+from simdla.engine.memory import Copy
+from simdla.engine.mover import Lock, Mover
+from simdla.engine.network import Network
+from simdla.engine.workers import Worker
+from simdla.graph.flow import SCRATCH, WRITES
+from simdla.platform.machine import HOST, Machine
+
+
+class Driver(Worker):
+    """A worker's thread. Its generators yield the times until which it blocks."""
+
+    def __init__(
+        self,
+        index: int,
+        machine: Machine,
+        dispatcher: Dispatcher,
+        network: Network,
+        gpu_lock: Lock,
+        done: list[Job],
+    ) -> None:
+        memory: int = machine.workers[index].memory
+        device = ON_GPU if machine.workers[index].device == "gpu" else ON_CPU
+        super().__init__(network.calendar, index, device, memory, dispatcher.policy.by_priority)
+        settings = machine.runtime
+        coherence = dispatcher.coherence
+        self.fetching: Task | None = None  # taken, and waiting for its inputs
+        self._dispatcher = dispatcher
+        self._coherence = coherence
+        self._releaser = Releaser(dispatcher, index, settings)
+        self._host = Mover(self, HOST, coherence, network, gpu_lock, settings)
+        self._own = Mover(self, memory, coherence, network, gpu_lock, settings)
+        for channel in self._own.channels:
+            channel.threads.append(self)
+        self._done = done
+        self._warm: set[str] = set()  # the kernels that have paid for their first call here
+        self._depth: int = settings.pipeline_depth
+        self._poll_s: float = settings.poll_s
+        self._fetch_s: float = settings.fetch_s
+        self._launch_s: float = settings.launch_s
+
+    def drive_core(self) -> Iterator[float]:
+        """Serve requests, take a task, wait for its inputs, run it."""
+        while True:
+            self.signalled = False
+            task = self.fetching
+            if task is not None and task.missing == 0:
+                self._accept_inputs(task)
+                self._announce_start(task)
+                self._run(task, self.calendar.now)
+                yield task.end
+                for due in self._finish(task):
+                    yield due
+                continue
+            yield self.calendar.now + self._poll_s
+            if self._host.has_work():
+                for due in self._host.serve():
+                    yield due
+            if task is None and self._take():
+                yield self._fetch_inputs()
+            elif not self.signalled:
+                yield self.sleep(NEVER)
+
+    def drive_gpu(self) -> Iterator[float]:
+        """As for a core, but kernels run without the thread, which prepares the next meanwhile."""
+        launched: list[Task] = []
+        while True:
+            self.signalled = False
+            task = self.fetching
+            if task is not None and task.missing == 0:
+                self._accept_inputs(task)
+                if len(launched) == 0:
+                    self._announce_start(task)
+                yield self.calendar.now + self._launch_s
+                free_at = launched[-1].end if len(launched) > 0 else 0.0
+                self._run(task, max(self.calendar.now, free_at))
+                launched.append(task)
+            if len(launched) > 0 and launched[0].end <= self.calendar.now:
+                for due in self._finish(launched.pop(0)):
+                    yield due
+                if len(launched) > 0:
+                    self._announce_start(launched[0])
+            yield self.calendar.now + self._poll_s
+            if self._host.has_work():
+                for due in self._host.serve():
+                    yield due
+            yield self.calendar.now + self._poll_s
+            if self._own.has_work():
+                for due in self._own.serve():
+                    yield due
+            if self.fetching is None and len(launched) < self._depth and self._take():
+                yield self._fetch_inputs()
+            elif not self.signalled:
+                alarm = launched[0].end if len(launched) > 0 else NEVER
+                yield self.sleep(max(alarm, self.calendar.now))
+
+    def request_inputs(self, task: Task, via_host: bool) -> None:
+        task.missing = 0
+        modes = task.form.modes
+        for i in range(len(modes)):
+            self._coherence.fetch(task, self._operand(task, i), modes[i], via_host)
+
+    def _take(self) -> bool:
+        self.fetching = self._dispatcher.pop(self)
+        return self.fetching is not None
+
+    def _fetch_inputs(self) -> float:
+        task = self.fetching
+        assert task is not None
+        self._hold_operands(task, 1)
+        self.request_inputs(task, False)
+        return self.calendar.now + self._fetch_s * len(task.tiles)
+
+    def _operand(self, task: Task, operand: int) -> Copy:
+        if task.form.modes[operand] == SCRATCH:
+            return task.job.scratch(task.tiles[operand], self.index).copies[self.memory]
+        return task.tile(operand).copies[self.memory]
+
+    def _hold_operands(self, task: Task, change: int) -> None:
+        modes = task.form.modes
+        for i in range(len(modes)):
+            copy = self._operand(task, i)
+            copy.pins += change
+            if modes[i] & WRITES:
+                copy.tile.writers += change
+
+    def _accept_inputs(self, task: Task) -> None:
+        self.fetching = None
+        task.fetched = self.calendar.now
+        if task.prefetched:
+            for i in range(len(task.tiles)):
+                copy = task.tile(i).copies[self.memory]
+                if copy.wanted > 0:
+                    copy.wanted -= 1
+
+    def _announce_start(self, task: Task) -> None:
+        self.note_started(task)
+        self._dispatcher.policy.started(task.id, self.index)
+
+    def _run(self, task: Task, start: float) -> None:
+        seconds = task.duration(self.index)
+        first_call = task.form.first_call[self.index]
+        if first_call != 0.0 and task.form.kernel not in self._warm:
+            self._warm.add(task.form.kernel)
+            seconds = max(seconds + first_call, 0.0)
+        task.start = start
+        task.end = start + seconds
+
+    def _finish(self, task: Task) -> Iterator[float]:
+        """Hand on the task's locks, tell the policy, then release its successors."""
+        releaser = self._releaser
+        self._hold_operands(task, -1)
+        task.thread = None
+        if task.form.commutes:
+            for i in range(len(task.tiles)):
+                heir = pass_lock(task, i)
+                if heir is not None:
+                    yield self.calendar.now + releaser.cost(heir)
+                    releaser.release(heir)
+        self.note_finished(task)
+        self._dispatcher.policy.finished(task.id, self.index)
+        job = task.job
+        job.unfinished -= 1
+        if job.unfinished == 0:
+            self._done.append(job)
+            self.calendar.interrupted = True
+            yield self.calendar.now
+        releaser.end(task)
+        while (ready := releaser.next_ready()) is not None:
+            yield self.calendar.now + releaser.cost(ready)
+            releaser.release(ready)

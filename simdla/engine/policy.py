@@ -1,0 +1,42 @@
+"""The interface between the engine and a scheduling policy."""
+
+from __future__ import annotations
+
+from simdla.engine.view import View
+
+
+class Policy:
+    """Decides where and when ready tasks run. As it stands, it is StarPU's `eager`.
+
+    A policy only answers; `Dispatcher` checks each answer and alone changes the run's state.
+    """
+
+    def __init__(self, name: str, view: View) -> None:
+        self.name = name
+        self.view = view
+        #: Whether queues are kept by priority, rather than in order of arrival.
+        self.by_priority = False
+        #: Whether a task's inputs start moving as soon as it is placed.
+        self.prefetch = False
+        #: Whether a worker's expected backlog includes waiting for those inputs.
+        self.data_aware = False
+        #: Whether every waiting worker is asked to pick whenever a task becomes ready.
+        self.wake_all = False
+
+    def submitted(self, first_task: int, count: int) -> None:
+        """A graph has been submitted, whose tasks have these ids."""
+
+    def place(self, task: int) -> int | None:
+        """A task is ready: return the worker whose queue it joins, or None for the shared pool."""
+        return None
+
+    def pick(self, worker: int) -> int | None:
+        """A worker has room: return any ready task that it can run, or None."""
+        task = self.view.first_queued(worker)
+        return self.view.first_pooled(worker) if task is None else task
+
+    def started(self, task: int, worker: int) -> None:
+        """A task has begun to run."""
+
+    def finished(self, task: int, worker: int) -> None:
+        """A task has ended. Its successors become ready next."""

@@ -1,0 +1,114 @@
+"""Requests for copies of tiles, and the channels in which they queue."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Final
+
+from simdla.engine.calendar import Thread
+from simdla.engine.memory import Copy
+from simdla.engine.network import Lane, Transfer
+from simdla.engine.queues import Entry, Queue
+
+if TYPE_CHECKING:
+    from simdla.engine.jobs import Task
+
+# Urgencies, the most urgent first.
+FETCH: Final = 0  # a worker waits for it
+PREFETCH: Final = 1  # a queued task will need it
+IDLE: Final = 2  # a write-back that nobody waits for
+URGENCY_NAMES: Final = ("fetch", "prefetch", "idle")
+
+
+class Channel:
+    """The requests from one memory to another. With no lane, those that move nothing."""
+
+    def __init__(self, lane: Lane | None, latency: float, seconds_per_byte: float) -> None:
+        self.lane = lane
+        # What schedulers expect of a transfer here.
+        self.latency = latency
+        self.seconds_per_byte = seconds_per_byte
+        self.queues: list[Queue[Request]] = [Queue(True) for _ in URGENCY_NAMES]
+        self.queued = 0
+        self.running: list[Request] = []  # started and not yet seen to have ended, oldest first
+        self.threads: list[Thread] = []  # those that serve it
+
+    def enqueue(self, request: Request) -> None:
+        self.queues[request.urgency].append(request)
+        self.queued += 1
+
+    def requeue(self, request: Request) -> None:
+        """Take back a request that could not be served, ahead of its equals."""
+        self.queues[request.urgency].prepend(request)
+        self.queued += 1
+
+    def dequeue(self, request: Request) -> None:
+        self.queues[request.urgency].remove(request)
+        self.queued -= 1
+
+    def arrival(self, now: float) -> Request | None:
+        """The oldest running request, if its transfer has ended."""
+        if len(self.running) > 0:
+            transfer = self.running[0].transfer
+            if transfer is not None and transfer.end <= now:
+                return self.running[0]
+        return None
+
+
+class Request(Entry):
+    """The wish for `target` to have a buffer, the content of `source`, or to be the owner."""
+
+    def __init__(
+        self, channel: Channel, source: Copy | None, target: Copy, mode: int, task: Task | None
+    ) -> None:
+        super().__init__(0 if task is None else task.priority)
+        self.channel = channel
+        self.source = source
+        self.target = target
+        self.mode = mode
+        self.task = task
+        self.urgency = IDLE
+        self.pins_target = False
+        self.cancelled = False  # its task found the copy valid without it
+        self.rides = False  # it ends with another request that loads the same copy
+        self.prefetches = 0  # how many tasks it prefetches for
+        self.blockers = 0  # the requests that must end before it is queued
+        self.dependents: list[Request] = []  # those that it blocks, or that ride on it
+        self.waiters: list[Task] = []  # tasks that a worker holds until it ends
+        self.transfer: Transfer | None = None
+
+    def pin_target(self, pinned: bool) -> None:
+        if pinned != self.pins_target:
+            self.pins_target = pinned
+            self.target.pins += 1 if pinned else -1
+
+    def post(self) -> None:
+        """Queue it, and wake whoever can serve it."""
+        self.channel.enqueue(self)
+        self._wake_servers()
+
+    def promote(self, urgency: int) -> None:
+        """Make it, and what is chained to it, at least this urgent."""
+        if urgency >= self.urgency:
+            return
+        is_queued = self.level is not None
+        if is_queued:
+            self.channel.dequeue(self)
+        self.urgency = urgency
+        if urgency == FETCH:
+            self.pin_target(True)
+        for dependent in self.dependents:
+            if not dependent.rides:
+                dependent.promote(urgency)
+        if is_queued:
+            self.channel.enqueue(self)
+        self._wake_servers()
+
+    def _wake_servers(self) -> None:
+        task = self.task
+        needs_no_time = self.source is None and self.target.buffer is not None
+        if needs_no_time and task is not None and task.thread is not None:
+            # Any core could serve it, but waking them all would only cost simulation time.
+            task.thread.wake()
+            return
+        for thread in self.channel.threads:
+            thread.wake()

@@ -1,0 +1,143 @@
+"""What a policy may ask about a run. Tasks and workers are numbers, and times are seconds."""
+
+from __future__ import annotations
+
+from typing import cast
+
+from simdla.engine.calendar import NEVER, Calendar
+from simdla.engine.coherence import Coherence
+from simdla.engine.jobs import ON_CPU, ON_GPU, Task
+from simdla.engine.queues import Queue
+from simdla.engine.workers import Worker
+from simdla.graph.flow import READS, SCRATCH
+
+
+class View:
+    """Read-only queries. Arguments are trusted; those of users' policies are checked before."""
+
+    def __init__(self, calendar: Calendar, coherence: Coherence) -> None:
+        self.calendar = calendar
+        self.coherence = coherence
+        self.workers: list[Worker] = []
+        self.tasks: list[Task] = []
+        # Ready tasks that are placed on no worker, by the devices that can run them, so that
+        # a worker never has to search past tasks that it cannot run.
+        self.pools: list[Queue[Task]] = []
+        self.releaser = -1  # the worker whose thread makes a task ready; -1 for the application's
+
+    def capable(self, task: int) -> list[int]:
+        return self.tasks[task].form.workers
+
+    def can_run(self, task: int, worker: int) -> bool:
+        return self.tasks[task].form.expected[worker] != NEVER
+
+    def duration(self, task: int, worker: int) -> float:
+        return self.tasks[task].form.expected[worker]
+
+    def transfer_time(self, task: int, worker: int) -> float:
+        return self.coherence.expected_transfer(self.tasks[task], self.workers[worker].memory)
+
+    def best_worker(self, task: int, alpha: float, beta: float, data: bool, ahead: bool) -> int:
+        """The first worker with the least `alpha` × expected end + `beta` × transfer time.
+
+        Transfers count only if `data`. With `ahead`, the task waits only for queued tasks of at
+        least its priority.
+        """
+        ready = self.tasks[task]
+        expected = ready.form.expected
+        now = self.calendar.now
+        best = -1
+        least = NEVER
+        memory = -1
+        transfer = 0.0
+        for index in ready.form.workers:
+            worker = self.workers[index]
+            if data and worker.memory != memory:
+                memory = worker.memory
+                transfer = self.coherence.expected_transfer(ready, memory)
+            backlog = worker.backlog_ahead_of(ready.priority) if ahead else worker.backlog
+            start = max(max(worker.queue_start, now) + backlog, now + transfer)
+            fitness = alpha * (start + expected[index]) + beta * transfer
+            if fitness < least:
+                best = index
+                least = fitness
+        return best
+
+    def first_queued(self, worker: int) -> int | None:
+        head = self.workers[worker].queue.head()
+        return None if head is None else head.id
+
+    def first_pooled(self, worker: int) -> int | None:
+        """The first task in the shared pool that this worker can run."""
+        own = self.pools[self.workers[worker].device]
+        mine = own.head()
+        shared = self.pools[ON_CPU | ON_GPU].head()
+        if mine is None:
+            return None if shared is None else shared.id
+        if shared is None:
+            return mine.id
+        if own.by_priority and mine.priority != shared.priority:
+            return mine.id if mine.priority > shared.priority else shared.id
+        return mine.id if mine.arrival < shared.arrival else shared.id
+
+    def last_queued(self, victim: int, thief: int) -> int | None:
+        """Among the most urgent tasks in the victim's queue that the thief can run, the newest."""
+        device = self.workers[thief].device
+        levels = self.workers[victim].queue.levels
+        for position in range(len(levels) - 1, -1, -1):
+            entry = levels[position].last
+            while entry is not None:
+                task = cast("Task", entry)
+                if task.form.devices & device:
+                    return task.id
+                entry = entry.ahead
+        return None
+
+    def readiest(self, worker: int) -> int | None:
+        """The queued task, at least as urgent as the first, with the least left to move.
+
+        Ties go to the least that is not on its way, then the least without a buffer, then the
+        earliest.
+        """
+        memory = self.workers[worker].memory
+        best = self.workers[worker].queue.head()
+        if best is None:
+            return None
+        if best.behind is None:
+            return best.id
+        threshold = best.priority
+        least_absent = least_unsent = least_unplaced = -1
+        task: Task | None = best
+        while task is not None:
+            if task.priority >= threshold:
+                absent, unsent, unplaced = _unreadiness(task, memory)
+                if absent == 0 and unplaced == 0:
+                    return task.id
+                if absent != least_absent:
+                    better = absent < least_absent or least_absent < 0
+                elif unsent != least_unsent:
+                    better = unsent < least_unsent
+                else:
+                    better = unplaced < least_unplaced
+                if better:
+                    best = task
+                    least_absent, least_unsent, least_unplaced = absent, unsent, unplaced
+            task = cast("Task | None", task.behind)
+        return best.id
+
+
+def _unreadiness(task: Task, memory: int) -> tuple[int, int, int]:
+    """Bytes to read that are not valid there; those not on their way; bytes with no buffer."""
+    absent = unsent = unplaced = 0
+    modes = task.form.modes
+    for i in range(len(modes)):
+        if modes[i] != SCRATCH:
+            tile = task.tile(i)
+            copy = tile.copies[memory]
+            if copy.buffer is None:
+                unplaced += tile.size
+            if modes[i] & READS and not copy.valid:
+                absent += tile.size
+                if copy.loader is None:
+                    unsent += tile.size
+    return absent, unsent, unplaced

@@ -1,0 +1,88 @@
+"""What schedulers know of a worker: its queue, and when it is expected to have emptied it."""
+
+from __future__ import annotations
+
+from simdla.engine.calendar import Calendar, Thread
+from simdla.engine.jobs import NOT_QUEUED, Task
+from simdla.engine.queues import Queue
+
+
+class Worker(Thread):
+    """A worker's queue, with the forecast that StarPU's dm policies keep of it."""
+
+    def __init__(
+        self, calendar: Calendar, index: int, device: int, memory: int, by_priority: bool
+    ) -> None:
+        super().__init__(calendar)
+        self.index = index
+        self.device = device
+        self.memory = memory
+        self.queue: Queue[Task] = Queue(by_priority)
+        self.wants_work = True  # it last asked for a task in vain, and has not been called since
+        self.found_work = False  # it got a task when it last asked
+        self.unstarted = 0  # tasks placed here or taken, and not started
+        self.queue_start = 0.0  # when it should get to its queue (StarPU's exp_start)
+        self.backlog = 0.0  # the seconds in its queue (exp_len)
+        self.in_hand = 0.0  # the seconds of the tasks it has taken (pipeline_len)
+
+    def call(self) -> bool:
+        """Wake it for a new task; return whether it was waiting for one."""
+        was_waiting = self.wants_work
+        self.wants_work = False
+        self.wake()
+        return was_waiting
+
+    def expected_free(self) -> float:
+        return max(self.queue_start, self.calendar.now) + self.backlog
+
+    def backlog_ahead_of(self, priority: int) -> float:
+        """The backlog that a task of this priority would have to wait for, as dmdasd counts it."""
+        levels = self.queue.levels
+        if len(levels) > 0 and levels[0].priority >= priority:
+            return self.backlog
+        seconds = self.in_hand
+        position = len(levels) - 1
+        while position >= 0 and levels[position].priority >= priority:
+            seconds += levels[position].work
+            position -= 1
+        return seconds
+
+    def enqueue(self, task: Task, transfer_s: float) -> None:
+        now = self.calendar.now
+        seconds = task.form.expected[self.index]
+        self.queue_start = max(self.queue_start, now)
+        task.expected_wait = max(0.0, now + transfer_s - (self.queue_start + self.backlog))
+        task.queue = self.index
+        self.backlog += task.expected_wait + seconds
+        self.unstarted += 1
+        self.queue.append(task).work += seconds
+
+    def dequeue(self, task: Task) -> None:
+        """Forget a queued task, which this worker or a thief has taken."""
+        seconds = task.form.expected[self.index]
+        task.queue = NOT_QUEUED
+        self.queue.remove(task).work -= seconds
+        self._shed(task.expected_wait + seconds)
+
+    def note_taken(self, task: Task) -> None:
+        self.backlog += task.form.expected[self.index]
+        self.unstarted += 1
+        self.in_hand += task.expected_wait
+        self.queue_start = self.calendar.now + self.in_hand
+
+    def note_started(self, task: Task) -> None:
+        seconds = task.form.expected[self.index]
+        self._shed(seconds)
+        self.in_hand += seconds - task.expected_wait
+        self.queue_start = self.calendar.now + self.in_hand
+
+    def note_finished(self, task: Task) -> None:
+        self.in_hand -= task.form.expected[self.index]
+        if self.unstarted == 0:
+            self.in_hand = 0.0
+        self.queue_start = max(self.queue_start, self.calendar.now + self.in_hand)
+
+    def _shed(self, seconds: float) -> None:
+        self.unstarted -= 1
+        # Rounding left in an empty backlog would decide ties between idle workers.
+        self.backlog = self.backlog - seconds if self.unstarted > 0 else 0.0

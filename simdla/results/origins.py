@@ -1,0 +1,50 @@
+"""Which of a run's times were not measured, and how far off they may be."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from simdla.kernels import Call
+from simdla.timing.model import Duration
+from simdla.timing.plan import Plan
+
+#: The origins that deserve a warning, and what it says of them.
+_DOUBTFUL = {
+    "extrapolated": "extrapolated outside the sizes measured",
+    "estimated": "estimated, having never been measured",
+}
+
+
+class Used(NamedTuple):
+    """One time that a run relied on, to run a task or to decide against it."""
+
+    call: Call
+    device: str
+    unit: str
+    duration: Duration
+
+
+def times_used(plan: Plan) -> list[Used]:
+    """One entry per kernel, shape and unit that could have been given a task."""
+    used: dict[object, Used] = {}
+    units = {(worker.device, worker.unit): i for i, worker in enumerate(plan.machine.workers)}
+    for call, durations in zip(plan.graph._flow.calls, plan.durations, strict=True):
+        for (device, unit), worker in units.items():
+            if duration := durations[worker]:
+                key = call.name, call.kernel.variant, call.precision, call.shape, device, unit
+                used.setdefault(key, Used(call, device, unit, duration))
+    return list(used.values())
+
+
+def kernels_with(origin: str, used: list[Used]) -> tuple[str, ...]:
+    """The kernels that have some time of this origin."""
+    return tuple(dict.fromkeys(each.call.name for each in used if each.duration.origin == origin))
+
+
+def warnings_on(used: list[Used], platform: str) -> tuple[str, ...]:
+    return tuple(
+        f"Some times of {', '.join(names)} are {meaning} on {platform}. "
+        "Go by the makespan's range rather than its value."
+        for origin, meaning in _DOUBTFUL.items()
+        if (names := kernels_with(origin, used))
+    )

@@ -1,0 +1,197 @@
+"""The outcome of one simulation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from simdla.engine.record import Record
+from simdla.graph import Graph
+from simdla.platform.model import Platform
+from simdla.results import origins, totals
+from simdla.results.setup import Setup
+from simdla.units import format_seconds
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Result:
+    """What `simulate` returns. Times are seconds from the first submission. It can be pickled.
+
+    Tables are made when first read. Each read gives a copy, which is yours to change.
+    """
+
+    def __init__(self, setup: Setup, record: Record, rerun: Callable[[str], Record]) -> None:
+        self._setup = setup
+        self._plan = setup.plan
+        self._record = record
+        self._rerun = rerun
+        self._used = origins.times_used(setup.plan)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Result of {self.graph.name} on {self.platform.name} under {self.scheduler}: "
+            f"{format_seconds(self.makespan)}, {self.gflops:,.1f} Gflop/s>"
+        )
+
+    @property
+    def graph(self) -> Graph:
+        """The graph that was run."""
+        return self._plan.graph
+
+    @property
+    def platform(self) -> Platform:
+        """The platform that it ran on."""
+        return self._plan.platform
+
+    @property
+    def scheduler(self) -> str:
+        """The scheduler's name."""
+        return self._setup.scheduler
+
+    @property
+    def makespan(self) -> float:
+        """From the first submission to the end of the last task. Write-backs are not awaited."""
+        return self._record.ended - self._record.began
+
+    @cached_property
+    def makespan_low(self) -> float:
+        """The makespan with each unmeasured time at the low end of its range; one more run."""
+        return min(self.makespan, self._makespan_at("low"))
+
+    @cached_property
+    def makespan_high(self) -> float:
+        """The makespan with each unmeasured time at the high end of its range; one more run."""
+        return max(self.makespan, self._makespan_at("high"))
+
+    @property
+    def flops(self) -> float:
+        """The graph's flops: the algorithm's closed form, else the sum over its tasks."""
+        return self.graph.flops
+
+    @property
+    def gflops(self) -> float:
+        """`flops` over `makespan`, in 10⁹ flops per second."""
+        return self.flops / self.makespan / 1e9 if self.makespan > 0 else 0.0
+
+    @property
+    def bytes_moved(self) -> int:
+        """The bytes of all transfers that ended within the makespan."""
+        return sum(totals.bytes_by_path(self._plan, self._record))
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Sentences on what is a what-if in this run, such as cloned GPUs."""
+        return self._plan.notes
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """Sentences on the times that are extrapolated or estimated."""
+        return origins.warnings_on(self._used, self.platform.name)
+
+    @property
+    def tasks(self) -> pd.DataFrame:
+        """One row per task, in submission order.
+
+        Columns: `kernel`, `worker`, `device`, `start`, `end`, `flops`, `bytes`, `variant`,
+        `precision`, `priority`, `origin` (of its time), and when it was `submitted`, became
+        `ready`, was `taken` by its worker and had its inputs `fetched`.
+        """
+        return self._tasks.copy()
+
+    @property
+    def transfers(self) -> pd.DataFrame:
+        """One row per transfer that ended within the makespan, in the order they were queued.
+
+        Columns: `tile`, `source`, `destination`, `start`, `end`, `bytes`, `kind` (fetch,
+        prefetch or idle), and when it was `queued` behind earlier transfers.
+        """
+        from simdla.results import tables
+
+        return tables.transfers(self._plan, self._record)
+
+    @property
+    def buffers(self) -> pd.DataFrame:
+        """One row per stay of a tile in a GPU's memory: `tile`, `memory`, `start`, `end`, `bytes`."""
+        from simdla.results import tables
+
+        return tables.buffers(self._plan, self._record)
+
+    @property
+    def timings(self) -> pd.DataFrame:
+        """The kernel times that the run relied on, with the `origin`, range and `basis` of each."""
+        from simdla.results import tables
+
+        return tables.timings(self._used)
+
+    def profile(self) -> pd.DataFrame:
+        """Return one row per kernel and worker that ran it.
+
+        Columns: `kernel`, `worker`, `device`, `tasks`, `share` (of that kernel's tasks),
+        `time_s`, and the mean `gflops` of those tasks with its deviation `gflops_std`.
+        """
+        from simdla.results import tables
+
+        return tables.profile(self._plan, self._tasks)
+
+    def worker_profile(self) -> pd.DataFrame:
+        """Return one row per worker: `worker`, `device`, `tasks`, `busy_s`, `idle_s`, `busy_share`."""
+        from simdla.results import tables
+
+        return tables.worker_profile(self._plan, self._tasks, self.makespan)
+
+    def link_profile(self) -> pd.DataFrame:
+        """Return one row per link: `link`, `transfers`, `bytes`, and the `load` of its capacity."""
+        from simdla.results import tables
+
+        return tables.link_profile(self._plan, self._record, self.makespan)
+
+    def summary(self) -> dict[str, Any]:
+        """Return the inputs and the headline figures, as `simdla run --json` prints them."""
+        setup, plan, platform = self._setup, self._plan, self.platform
+        counts = totals.tasks_by_kernel(plan, self._record)
+        return {
+            "op": self.graph.name,
+            **self.graph.parameters,
+            "platform": platform.name,
+            "cpus": platform.cpus,
+            "gpus": platform.gpus,
+            "gpu_model": platform.gpu_model,
+            "gpu_memory": platform.gpu_memory,
+            "scheduler": self.scheduler,
+            "forcegpu": plan.forcegpu,
+            "extended": list(plan.extended),
+            "cold": setup.cold,
+            "home": setup.home,
+            "seed": setup.seed,
+            "makespan_s": self.makespan,
+            "makespan_low_s": self.makespan_low,
+            "makespan_high_s": self.makespan_high,
+            "gflops": self.gflops,
+            "flops": self.flops,
+            "tasks": len(self.graph),
+            "tasks_gpu": sum(count["gpu"] for count in counts.values()),
+            "kernels": counts,
+            "bytes_moved": self.bytes_moved,
+            **totals.bytes_by_direction(plan, self._record),
+            **{
+                origin: list(origins.kernels_with(origin, self._used))
+                for origin in ("interpolated", "extrapolated", "estimated")
+            },
+            "notes": list(self.notes),
+            "warnings": list(self.warnings),
+        }
+
+    @cached_property
+    def _tasks(self) -> pd.DataFrame:
+        from simdla.results import tables
+
+        return tables.tasks(self._plan, self._record)
+
+    def _makespan_at(self, figure: str) -> float:
+        if all(each.duration.origin == "measured" for each in self._used):
+            return self.makespan
+        record = self._rerun(figure)
+        return record.ended - record.began

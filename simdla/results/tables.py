@@ -1,0 +1,147 @@
+"""A run's record as pandas tables. `Result` documents their columns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from simdla.engine.record import Record
+from simdla.engine.requests import URGENCY_NAMES
+from simdla.kernels import Shape
+from simdla.results import totals
+from simdla.results.origins import Used
+from simdla.timing.plan import Plan
+
+
+def task_forms(plan: Plan) -> NDArray[np.intp]:
+    """The form of each task."""
+    flow = plan.graph._flow
+    return _pick(flow.form, flow.step_of_task, np.intp)
+
+
+def tasks(plan: Plan, record: Record) -> pd.DataFrame:
+    flow, workers = plan.graph._flow, plan.machine.workers
+    forms = task_forms(plan)
+    worker = np.array(record.worker, dtype=np.intp)
+    origin = [each.origin if each else "" for row in plan.durations for each in row]
+    columns = {
+        "kernel": _pick([call.name for call in flow.calls], forms),
+        "worker": _pick([each.name for each in workers], worker),
+        "device": _pick([each.device for each in workers], worker),
+        "start": _times(record, record.start),
+        "end": _times(record, record.end),
+        "flops": _pick([call.flops for call in flow.calls], forms, float),
+        "bytes": _pick([call.bytes for call in flow.calls], forms, float),
+        "variant": _pick([call.kernel.variant for call in flow.calls], forms),
+        "precision": _pick([call.precision for call in flow.calls], forms),
+        "priority": np.array([flow.priority[step] for step in flow.step_of_task]),
+        "origin": _pick(origin, forms * len(workers) + worker),
+        "submitted": _times(record, record.submitted),
+        "ready": _times(record, record.ready),
+        "taken": _times(record, record.taken),
+        "fetched": _times(record, record.fetched),
+    }
+    return pd.DataFrame(columns).rename_axis("task")
+
+
+def transfers(plan: Plan, record: Record) -> pd.DataFrame:
+    flow, memories, paths = plan.graph._flow, plan.machine.memories, plan.machine.paths
+    columns = {
+        "tile": _pick(flow.tile_names, record.transfer_tile),
+        "source": _pick([memories[p.source].name for p in paths], record.transfer_path),
+        "destination": _pick([memories[p.destination].name for p in paths], record.transfer_path),
+        "start": _times(record, record.transfer_start),
+        "end": _times(record, record.transfer_end),
+        "bytes": _pick(flow.tile_bytes, record.transfer_tile, np.int64),
+        "kind": _pick(URGENCY_NAMES, record.transfer_urgency),
+        "queued": _times(record, record.transfer_queued),
+    }
+    return pd.DataFrame(columns).rename_axis("transfer")
+
+
+def buffers(plan: Plan, record: Record) -> pd.DataFrame:
+    flow = plan.graph._flow
+    columns = {
+        "tile": _pick(flow.tile_names, record.buffer_tile),
+        "memory": _pick([memory.name for memory in plan.machine.memories], record.buffer_memory),
+        "start": _times(record, record.buffer_start),
+        "end": _times(record, record.buffer_end),
+        "bytes": _pick(flow.tile_bytes, record.buffer_tile, np.int64),
+    }
+    return pd.DataFrame(columns).rename_axis("buffer")
+
+
+def timings(used: list[Used]) -> pd.DataFrame:
+    rows = [
+        (
+            *(call.name, call.kernel.variant, call.precision, *call.shape, device, unit),
+            *(time.seconds, time.low, time.high, time.origin, time.basis),
+        )
+        for call, device, unit, time in used
+    ]
+    columns = ["kernel", "variant", "precision", *Shape._fields, "device", "unit"]
+    return pd.DataFrame(rows, columns=[*columns, "seconds", "low_s", "high_s", "origin", "basis"])
+
+
+def profile(plan: Plan, tasks: pd.DataFrame) -> pd.DataFrame:
+    seconds = tasks["end"] - tasks["start"]
+    each = tasks.assign(seconds=seconds, rate=tasks["flops"] / seconds.where(seconds > 0) / 1e9)
+    groups = each.groupby(["kernel", "worker", "device"], sort=False)
+    table = groups.agg(
+        tasks=("seconds", "size"), time_s=("seconds", "sum"), gflops=("rate", "mean")
+    )
+    # Subtracting the times of day leaves rounding that would pass for a deviation.
+    deviation = groups["rate"].std(ddof=0)
+    table["gflops_std"] = deviation.mask(deviation < 1e-7 * table["gflops"], 0.0)
+    table = table.reset_index()
+    table.insert(4, "share", table["tasks"] / table.groupby("kernel")["tasks"].transform("sum"))
+    ranks = {
+        "kernel": {name: i for i, name in enumerate(tasks["kernel"].unique())},
+        "worker": {worker.name: i for i, worker in enumerate(plan.machine.workers)},
+    }
+    return table.sort_values(
+        list(ranks), key=lambda column: column.map(ranks[str(column.name)]), ignore_index=True
+    )
+
+
+def worker_profile(plan: Plan, tasks: pd.DataFrame, makespan: float) -> pd.DataFrame:
+    workers = plan.machine.workers
+    names = [worker.name for worker in workers]
+    seconds = (tasks["end"] - tasks["start"]).groupby(tasks["worker"])
+    busy = seconds.sum().reindex(names, fill_value=0.0).to_numpy()
+    columns = {
+        "worker": names,
+        "device": [worker.device for worker in workers],
+        "tasks": seconds.size().reindex(names, fill_value=0).to_numpy(),
+        "busy_s": busy,
+        "idle_s": np.maximum(makespan - busy, 0.0),
+        "busy_share": busy / (makespan or 1.0),
+    }
+    return pd.DataFrame(columns)
+
+
+def link_profile(plan: Plan, record: Record, makespan: float) -> pd.DataFrame:
+    machine = plan.machine
+    moved = totals.bytes_by_path(plan, record)
+    counts = np.bincount(np.array(record.transfer_path, dtype=np.intp), minlength=len(moved))
+    rows = []
+    for index, link in enumerate(machine.links):
+        crossings = np.array([path.links.count(index) for path in machine.paths])
+        size = int(crossings @ moved)
+        capacity = link.bandwidth * machine.network.bandwidth_factor * (makespan or 1.0)
+        rows.append((link.name, int(counts[crossings > 0].sum()), size, size / capacity))
+    return pd.DataFrame(rows, columns=["link", "transfers", "bytes", "load"])
+
+
+def _pick(
+    values: Sequence[object], indices: Sequence[int] | NDArray[np.intp], dtype: type = object
+) -> NDArray[Any]:
+    return np.array(values, dtype=dtype)[np.asarray(indices, dtype=np.intp)]
+
+
+def _times(record: Record, column: list[float]) -> NDArray[np.float64]:
+    return np.subtract(column, record.began, dtype=np.float64)

@@ -1,0 +1,38 @@
+"""Sums over a run that need no pandas, so that a plain run starts quickly."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from simdla.engine.record import Record
+from simdla.platform.machine import HOST
+from simdla.timing.plan import Plan
+
+
+def tasks_by_kernel(plan: Plan, record: Record) -> dict[str, dict[str, int]]:
+    """For each kernel, in order of first use, how many of its tasks ran on "cpu" and on "gpu"."""
+    flow = plan.graph._flow
+    counts = {call.name: {"cpu": 0, "gpu": 0} for call in flow.calls}
+    forms = (flow.form[step] for step in flow.step_of_task)
+    for (form, worker), count in Counter(zip(forms, record.worker, strict=True)).items():
+        counts[flow.calls[form].name][plan.machine.workers[worker].device] += count
+    return counts
+
+
+def bytes_by_path(plan: Plan, record: Record) -> list[int]:
+    sizes = plan.graph._flow.tile_bytes
+    moved = [0] * len(plan.machine.paths)
+    for path, tile in zip(record.transfer_path, record.transfer_tile, strict=True):
+        moved[path] += sizes[tile]
+    return moved
+
+
+def bytes_by_direction(plan: Plan, record: Record) -> dict[str, int]:
+    """The bytes moved from host to device, from device to host, and between devices."""
+    moved = {"bytes_h2d": 0, "bytes_d2h": 0, "bytes_d2d": 0}
+    for path, size in zip(plan.machine.paths, bytes_by_path(plan, record), strict=True):
+        source, destination = (
+            "h" if end == HOST else "d" for end in (path.source, path.destination)
+        )
+        moved[f"bytes_{source}2{destination}"] += size
+    return moved

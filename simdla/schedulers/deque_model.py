@@ -1,0 +1,44 @@
+"""StarPU's dm family: each ready task goes, once and for all, where it should end first."""
+
+from __future__ import annotations
+
+from typing import Final
+
+from simdla.engine.policy import Policy
+from simdla.engine.view import View
+
+# name: (counts transfers, queues by priority, picks the readiest, counts only more urgent tasks)
+VARIANTS: Final = {
+    "dm": (False, False, False, False),
+    "dmda": (True, False, False, False),
+    "dmdap": (True, True, False, False),
+    "dmdar": (True, False, True, False),
+    "dmdas": (True, True, True, False),
+    "dmdasd": (True, True, True, True),
+}
+
+
+class DequeModel(Policy):
+    """Minimises `alpha` × expected end + `beta` × transfer time; ties go to the first worker.
+
+    StarPU's energy terms are left out, as they are there without an energy model.
+    """
+
+    def __init__(self, name: str, view: View, alpha: float, beta: float) -> None:
+        super().__init__(name, view)
+        data_aware, by_priority, readiest, ahead_only = VARIANTS[name]
+        self.prefetch = True
+        self.data_aware = data_aware
+        self.by_priority = by_priority
+        self._readiest = readiest
+        self._ahead_only = ahead_only
+        self._alpha = alpha
+        self._beta = beta
+
+    def place(self, task: int) -> int | None:
+        return self.view.best_worker(
+            task, self._alpha, self._beta, self.data_aware, self._ahead_only
+        )
+
+    def pick(self, worker: int) -> int | None:
+        return self.view.readiest(worker) if self._readiest else self.view.first_queued(worker)

@@ -1,0 +1,38 @@
+"""StarPU's `random`: each task goes to a worker drawn with odds that follow its kind's speed."""
+
+from __future__ import annotations
+
+from random import Random
+from typing import Final
+
+from simdla.engine.jobs import ON_GPU
+from simdla.engine.policy import Policy
+from simdla.engine.view import View
+
+# StarPU's fixed guesses, which it uses whatever the timings say.
+CPU_SPEED: Final = 0.5
+GPU_SPEED: Final = 13.33
+
+
+class Lottery(Policy):
+    """Workers run their own queues by priority and never steal. The draws are not StarPU's."""
+
+    def __init__(self, name: str, view: View, seed: int) -> None:
+        super().__init__(name, view)
+        self.by_priority = True
+        self._random = Random(seed)
+
+    def place(self, task: int) -> int | None:
+        capable = self.view.capable(task)
+        total = 0.0
+        for worker in capable:
+            total += self._speed(worker)
+        draw: float = self._random.random() * total
+        for worker in capable:
+            draw -= self._speed(worker)
+            if draw < 0:
+                return worker
+        return capable[-1]
+
+    def _speed(self, worker: int) -> float:
+        return GPU_SPEED if self.view.workers[worker].device == ON_GPU else CPU_SPEED
