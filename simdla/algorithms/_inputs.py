@@ -46,8 +46,8 @@ class Inputs:
         return number
 
     def dimension(self, name: str, value: int | None) -> int:
-        """Check a dimension of a matrix. One other than n may be None, which stands for n."""
-        size = self.count(name, self._given.get("n") if value is None else value, 1)
+        """Check a dimension of a matrix. For m and k, None stands for n."""
+        size = self.count(name, self.n if value is None and name in ("m", "k") else value, 1)
         self._longest = max(self._longest, size)
         return size
 

@@ -19,6 +19,7 @@ from simdla.kernels.model import (
     checked_access,
     checked_precision,
 )
+from simdla.units import parse_size
 
 # Priorities are 32-bit, as in StarPU. Sizes and windows stay within a machine word.
 _PRIORITIES = range(-(2**31), 2**31)
@@ -58,7 +59,7 @@ class GraphBuilder:
         self,
         name: str | None = None,
         *,
-        bytes: int | None = None,
+        bytes: int | str | None = None,
         rows: int | None = None,
         cols: int | None = None,
         precision: str = "d",
@@ -67,8 +68,9 @@ class GraphBuilder:
     ) -> Tile:
         """Declare a tile of `bytes`, or of `rows` × `cols` elements (square without `cols`).
 
-        Names are unique. With `content` the tile starts valid in host memory; without, its first
-        access must be `W`. With a `home`, a flush writes it back to host memory.
+        `bytes` may carry a unit, as in "8MiB". Names are unique. With `content` the tile starts
+        valid in host memory; without, its first access must be `W`. With a `home`, a flush
+        writes it back to host memory.
         """
         name = self._new_name(name, "tile")
         for what, flag in (("home", home), ("content", content)):
@@ -85,7 +87,7 @@ class GraphBuilder:
         self,
         name: str | None = None,
         *,
-        bytes: int | None = None,
+        bytes: int | str | None = None,
         rows: int | None = None,
         cols: int | None = None,
         precision: str = "d",
@@ -247,10 +249,12 @@ def _checked_name(what: str, name: object) -> str:
     return str(name)
 
 
-def _size(name: str, size: int | None, rows: int | None, cols: int | None, precision: str) -> int:
+def _size(
+    name: str, size: int | str | None, rows: int | None, cols: int | None, precision: str
+) -> int:
     element = ELEMENT_BYTES[checked_precision(precision)]
     if size is not None and rows is None and cols is None:
-        size = whole_number(f"tile {name!r}: bytes", size, 0)
+        size = parse_size(size, what=f"tile {name!r}: bytes")
     elif size is None and rows is not None:
         rows = whole_number(f"tile {name!r}: rows", rows, 1)
         cols = rows if cols is None else whole_number(f"tile {name!r}: cols", cols, 1)
