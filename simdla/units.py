@@ -31,12 +31,16 @@ def parse_size(value: object, *, what: str = "a size") -> int:
 
     A fraction of a byte that a unit leaves over is dropped. `what` names the value in errors.
     """
-    if not isinstance(value, str):
-        return whole_number(what, value, 0)
-    amount = _quantity(what, value, _SIZES, "bytes, or a number with a unit such as 8GiB or 500MB")
-    if amount != int(amount) and not value.strip()[-1].isalpha():
-        raise SimdlaError(f"{what} must be whole bytes or carry a unit (8GiB), not {value!r}.")
-    return whole_number(what, int(amount), 0)
+    number = value
+    if isinstance(value, str):
+        amount = _quantity(what, value, _SIZES, "bytes, or a size such as 8GiB or 500MB")
+        if amount != int(amount) and not value.strip()[-1].isalpha():
+            raise SimdlaError(f"{what} must be whole bytes or carry a unit (8GiB), not {value!r}.")
+        number = math.floor(amount)
+    size = whole_number(what, number, 0)
+    if size >= 2**63:
+        raise SimdlaError(f"{what} is too large: {value!r}. Check its unit.")
+    return size
 
 
 def parse_rate(value: object, *, what: str = "a bandwidth") -> float:

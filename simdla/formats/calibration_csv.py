@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import difflib
+import functools
 import re
+import unicodedata
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
-from simdla.errors import SimdlaError
+from simdla.errors import SimdlaError, SimdlaWarning
 from simdla.formats.files import PathLike, check_version, read_text, write_text
 from simdla.formats.tables import Row, Verbatim, format_table, parse_table
 from simdla.kernels import catalogue
@@ -62,6 +66,10 @@ def _timing(row: Row, *, has_precision: bool) -> Timing:
         if letter and has_precision and precision not in ("", letter):
             raise row.error(f"the kernel is {row.text('kernel')}, but the precision {precision}.")
         precision = letter or precision
+        if meant := _misspelt(kernel):
+            advice = f"If it is not {meant}, write '{kernel} with that apostrophe."
+            message = row.error(f"{kernel!r} is read as a kernel of your own. {advice}")
+            warnings.warn(str(message), SimdlaWarning, stacklevel=2)
     if catalogue.find(kernel) and not isinstance(variant, Verbatim):
         variant = variant.lower()
     device, unit = row.text("device").lower(), row.text("unit")
@@ -81,19 +89,30 @@ def _timing(row: Row, *, has_precision: bool) -> Timing:
 
 def _catalogue_name(name: str) -> tuple[str, str]:
     """Split "DGEMM" into "gemm" and "d". A name that is not the catalogue's stays as it is."""
-    lower = name.lower()
+    lower = unicodedata.normalize("NFKC", name).lower()
     if catalogue.find(lower):
         return lower, ""
-    if lower[0] in ELEMENT_BYTES and catalogue.find(lower[1:]):
+    if lower[:1] in ELEMENT_BYTES and catalogue.find(lower[1:]):
         return lower[1:], lower[0]
     return name, ""
+
+
+@functools.lru_cache(maxsize=256)
+def _misspelt(name: str) -> str:
+    """Return the catalogue's kernel that a name is probably a slip for, or ""."""
+    if catalogue.find(name):
+        return ""
+    lower = name.lower()
+    names = catalogue.names()
+    swapped = [each for each in names if sorted(each) == sorted(lower)]
+    return next(iter(swapped or difflib.get_close_matches(lower, names, 1, 0.85)), "")
 
 
 def _cells(timing: Timing) -> list[object]:
     cells = {column: getattr(timing, column) for column in COLUMNS}
     cells |= {size: cells[size] or None for size in _SIZES}
     cells["precision"] = timing.precision or _ANY_PRECISION
-    if _catalogue_name(timing.kernel)[0] != timing.kernel:
+    if _catalogue_name(timing.kernel)[0] != timing.kernel or _misspelt(timing.kernel):
         cells["kernel"] = Verbatim(timing.kernel)
     if timing.variant != timing.variant.lower() and catalogue.find(timing.kernel):
         cells["variant"] = Verbatim(timing.variant)

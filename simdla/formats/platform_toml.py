@@ -18,7 +18,7 @@ from simdla.formats.files import PathLike, as_path, check_version, read_text, wr
 from simdla.platform import catalogue
 from simdla.platform.machine import Link
 from simdla.platform.model import Platform
-from simdla.platform.parts import Cores, Gpu, Route, checked_name
+from simdla.platform.parts import ONE_CLASS, Cores, Gpu, Route, checked_name
 from simdla.platform.settings import Network, RuntimeSettings
 
 VERSION = 1
@@ -34,7 +34,6 @@ _DEFAULTS = {
     "home": "home",
 }
 _EXPECTED = ("expected_bandwidth", "expected_latency")
-_ONE_CLASS = "cpu"  # the name of the class that `cores = 8` makes
 
 
 def bundled_platforms() -> tuple[str, ...]:
@@ -50,6 +49,8 @@ def load_platform(name_or_path: PathLike) -> Platform:
     match for an unknown name or key.
     """
     path = _locate(name_or_path)
+    if path.suffix.lower() == ".csv":
+        raise SimdlaError(f"{path} is a CSV file. Give the platform's TOML, which refers to it.")
     text = read_text(path)
     try:
         document = tomllib.loads(text)
@@ -80,8 +81,8 @@ def save_platform(
     if platform.calibration:
         table = path.parent / f"{_stem(path)}.csv"
         table = table if calibration_path is None else as_path(calibration_path)
-        if table == path:
-            raise SimdlaError(f"{path} cannot hold both the platform and its CSV. Use .toml.")
+        if table == path or path.suffix.lower() == ".csv":
+            raise SimdlaError(f"{path} is a name for the platform's CSV. Give a .toml path.")
         between = os.path.relpath(table.parent.resolve(), path.parent.resolve())
         reference = Path(between, table.name).as_posix()
         comments = [f"Source: {platform.source}"] if platform.source else []
@@ -117,8 +118,8 @@ def _place(place: object) -> Iterator[None]:
 def _platform(document: _Table, path: Path) -> Platform:
     document = _table(document, ("version", *_PLAIN, "calibration", *_SECTIONS))
     values: _Table = {"name": _stem(path)} | {k: v for k, v in document.items() if k in _PLAIN}
-    if not isinstance(document.get("cores", []), list | dict):
-        document["cores"] = {"count": document["cores"]}
+    if not isinstance(count := document.get("cores", []), list | dict):
+        document["cores"] = {"count": count} if whole_number("cores", count, 0) else []
     for key, name, read in (
         ("cores", "cores", _cores),
         ("gpus", "gpu_devices", _gpus),
@@ -174,6 +175,8 @@ def _check_scale(key: str, value: object) -> None:
             value = float(value)
     if not isinstance(value, int | float) or isinstance(value, bool):
         return
+    if isinstance(value, int) and abs(value) >= 2**63:
+        raise SimdlaError(f"{key} is too large for TOML. Check it.")
     if key.endswith("bandwidth") and 0 < value < 1e6:
         unit, example = "bytes per second", "GB/s"
     elif key in ("memory", "gpu_memory") and 0 < value < 1e6:
@@ -189,7 +192,7 @@ def _check_scale(key: str, value: object) -> None:
 
 def _cores(entry: object) -> list[Cores]:
     table = _table(entry, ("name", "count"), ["count"])
-    return [Cores(table.get("name", _ONE_CLASS), table["count"])]
+    return [Cores(table.get("name", ONE_CLASS), table["count"])]
 
 
 def _gpus(entry: object) -> list[Gpu]:
@@ -228,7 +231,7 @@ def _format(platform: Platform, calibration: str | None) -> str:
         "links": platform.links,
         "routes": platform.routes,
     }
-    if [cores.name for cores in platform.cores] == [_ONE_CLASS]:
+    if [cores.name for cores in platform.cores] == [ONE_CLASS]:
         top["cores"] = platform.cores[0].count
         del parts["cores"]
     blocks = [_pairs(top)]

@@ -100,8 +100,6 @@ class Table:
     #: The known columns that the file has.
     columns: tuple[str, ...]
     rows: tuple[Row, ...]
-    #: The titles and comments above the header.
-    preamble: str
 
 
 def read_table(path: PathLike, *, columns: Sequence[str], required: Sequence[str]) -> Table:
@@ -138,7 +136,7 @@ def parse_table(text: str, path: str, *, columns: Sequence[str], required: Seque
         found.append((line, {name: cells[index] for index, name in names.items()}))
     mark = _decimal_mark((cell for _, cells in found for cell in cells.values()), delimiter)
     rows = tuple(Row(path, line, cells, mark) for line, cells in found)
-    return Table(tuple(names.values()), rows, "".join(lines[:start]))
+    return Table(tuple(names.values()), rows)
 
 
 def format_table(

@@ -4,13 +4,24 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import numbers
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from simdla import limits
 from simdla.errors import SimdlaError, unknown_name, whole_number
+from simdla.kernels import catalogue
 from simdla.platform.machine import HOST, Link, Machine, Memory, Worker
-from simdla.platform.parts import HOST_NAME, Cores, Gpu, Route, checked_name, gpu_name, tuple_of
+from simdla.platform.parts import (
+    HOST_NAME,
+    ONE_CLASS,
+    Cores,
+    Gpu,
+    Route,
+    checked_name,
+    gpu_name,
+    tuple_of,
+)
 from simdla.platform.settings import Network, RuntimeSettings
 from simdla.platform.topology import Topology
 from simdla.timing.table import COLUMNS, Timing, check_distinct
@@ -30,7 +41,8 @@ _USE = {"cpus": "use_cpus", "gpus": "use_gpus", "gpu_memory": "use_gpu_memory"}
 class Platform:
     """A machine to simulate. It is immutable: `replace` gives a changed copy.
 
-    Any list is accepted for a tuple. Whatever is inconsistent raises `SimdlaError` at once.
+    Any list is accepted for a tuple, and a plain count for `cores`. Whatever is inconsistent
+    raises `SimdlaError` at once.
     """
 
     name: str = "platform"
@@ -77,6 +89,7 @@ class Platform:
             )
         Topology(self.gpu_devices, self.links, self.routes)
         self._check_units()
+        self._check_cpu_only()
         check_distinct(self.calibration)
 
     @property
@@ -207,6 +220,9 @@ class Platform:
             if not isinstance(getattr(self, name), kind):
                 raise SimdlaError(f"{name} must be {noun}, not {getattr(self, name)!r}.")
         values = vars(self)
+        if isinstance(values["cores"], numbers.Real):
+            count = whole_number("cores", values["cores"], 0)
+            values["cores"] = [Cores(ONE_CLASS, count)] if count else []
         for name, part in (
             ("cores", Cores),
             ("gpu_devices", Gpu),
@@ -221,6 +237,13 @@ class Platform:
         for what, name in _USE.items():
             if values[name] is not None:
                 values[name] = whole_number(what, values[name], int(what == "gpu_memory"))
+
+    def _check_cpu_only(self) -> None:
+        """A misspelt name would silently let its kernel onto the GPUs."""
+        known = dict.fromkeys([*(row.kernel for row in self.calibration), *catalogue.names()])
+        for name in self.cpu_only:
+            if self.calibration and name not in known:
+                raise SimdlaError(f"cpu_only: {unknown_name('kernel', name, known)}")
 
     def _check_units(self) -> None:
         units = {

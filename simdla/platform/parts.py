@@ -13,6 +13,8 @@ from simdla.units import parse_rate, parse_seconds, parse_size
 T = TypeVar("T")
 
 HOST_NAME = "host"
+#: The name of the class of cores that a bare count makes.
+ONE_CLASS = "cpu"
 
 
 def gpu_name(index: int) -> str:

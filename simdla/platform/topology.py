@@ -23,6 +23,9 @@ class Topology:
         self._gpus = [gpu_name(index) for index in range(len(gpus))]
         self._links: dict[str, Link] = {}
         self._routes: dict[tuple[str, str], Route] = {}
+        #: For cloning: the GPUs that every route over a link has as an end, and the copies made.
+        self._owners: dict[str, set[str]] = {}
+        self._copies: dict[tuple[str, tuple[str, ...]], str] = {}
         #: The GPUs whose host link is assumed from the catalogue, by index.
         self.assumed: dict[int, Link] = {}
         for link in links:
@@ -111,49 +114,44 @@ class Topology:
     def _grow(self, count: int) -> None:
         """Add clones of the last GPU. A link is a GPU's own if only its routes cross it."""
         *others, last = self._gpus
-        owners: dict[str, set[str]] = {}
         for ends, route in self._routes.items():
             for name in route.links:
-                owners.setdefault(name, set(ends) - {HOST_NAME}).intersection_update(ends)
-        copies: dict[tuple[str, ...], str] = {}
-
-        def copy(name: str, *gpus: str) -> str:
-            if last not in owners[name] or gpus == (last,):
-                return name
-            key = (name, *sorted(gpus))
-            if key not in copies:
-                link = replace(self._links[name], name=f"{name} for {'-'.join(gpus)}")
-                copies[key] = self._add_link(link).name
-            return copies[key]
-
+                self._owners.setdefault(name, set(ends) - {HOST_NAME}).intersection_update(ends)
         originals = [route for ends, route in self._routes.items() if last in ends]
-        # Two copies of the last GPU talk as it does with the nearest GPU that it can reach.
-        peers = [p for p in others if {(p, last), (last, p)} <= self._routes.keys()]
-        for index in range(len(self._gpus), count):
-            clone = gpu_name(index)
+        peers = [peer for peer in others if {(peer, last), (last, peer)} <= self._routes.keys()]
+        twins = [last]
+        for clone in map(gpu_name, range(len(self._gpus), count)):
             for route in originals:
-                source = clone if route.source == last else route.source
-                destination = clone if route.destination == last else route.destination
-                links = tuple(copy(name, clone) for name in route.links)
-                self._routes[source, destination] = replace(
-                    route, source=source, destination=destination, links=links
-                )
-            if peers:
-                inward, outward = self._routes[peers[-1], last], self._routes[last, peers[-1]]
-                for twin in self._gpus[len(others) :]:
-                    for source, destination in ((twin, clone), (clone, twin)):
-                        leaving = [copy(n, source) for n in outward.links if owners[n] == {last}]
-                        arriving = [
-                            copy(n, destination)
-                            if owners[n] == {last}
-                            else copy(n, source, destination)
-                            for n in inward.links
-                            if owners[n] != {peers[-1]}
-                        ]
-                        self._routes[source, destination] = replace(
-                            inward,
-                            source=source,
-                            destination=destination,
-                            links=tuple(leaving + arriving) or inward.links,
-                        )
-            self._gpus.append(clone)
+                way = (clone, route.destination) if route.source == last else (route.source, clone)
+                self._add_like(route, way, [self._copy(name, clone) for name in route.links])
+            for twin in twins if peers else ():
+                self._join_twins(twin, clone, peers[-1])
+            twins.append(clone)
+
+    def _join_twins(self, first: str, second: str, peer: str) -> None:
+        """Let two copies of the last GPU talk as it does with `peer`."""
+        last = self._gpus[-1]
+        inward, outward = self._routes[peer, last], self._routes[last, peer]
+        for way in ((first, second), (second, first)):
+            links = [self._copy(n, way[0]) for n in outward.links if self._owners[n] == {last}]
+            for name in inward.links:
+                if self._owners[name] == {last}:
+                    links.append(self._copy(name, way[1]))
+                elif self._owners[name] != {peer}:
+                    # A pair's link serves both ways only if its original does.
+                    pair = (first, second) if name in outward.links else way
+                    links.append(self._copy(name, *pair))
+            self._add_like(inward, way, links or inward.links)
+
+    def _add_like(self, route: Route, way: tuple[str, str], links: Sequence[str]) -> None:
+        self._routes[way] = replace(route, source=way[0], destination=way[1], links=tuple(links))
+
+    def _copy(self, name: str, *gpus: str) -> str:
+        """Return the link that stands for `name` when `gpus` stand for the last GPU."""
+        last = self._gpus[-1]
+        if last not in self._owners[name] or gpus == (last,):
+            return name
+        if (name, gpus) not in self._copies:
+            link = replace(self._links[name], name=f"{name} for {'-'.join(gpus)}")
+            self._copies[name, gpus] = self._add_link(link).name
+        return self._copies[name, gpus]

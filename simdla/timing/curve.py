@@ -12,9 +12,12 @@ from simdla.errors import SimdlaError
 from simdla.kernels.model import Kernel, Shape
 from simdla.timing.baseline import Baseline, Cost
 
-#: The natural logarithm of the range's factor, at a distance of 1 from the nearest measurement:
-#: between measurements, and outside them. simdla.timing.holdout checks these.
-_SPREAD = {"cpu": (0.5, 0.6), "gpu": (0.5, 0.7)}
+#: The natural logarithm of the range's factor, at a distance of 1 from the nearest measurement.
+#: These three are set so that the range holds about 9 in 10 of the shapes that `holdout` hides.
+_SPREAD_BETWEEN = 0.4
+_SPREAD_OUTSIDE = 0.45
+#: Seconds. Much shorter calls hang on caches and overheads, and their spread is twice as wide.
+_SHORT = 3e-3
 #: What is added outside them if the kernel's cost says nothing of how its time grows.
 _BLIND_SPREAD = 0.7
 #: A stray measurement bends the curve only within this distance.
@@ -55,7 +58,7 @@ class Curve:
         device: str,
         peak: float | None,
     ) -> None:
-        self._kernel, self._precision, self._device = kernel, precision, device
+        self._kernel, self._precision = kernel, precision
         costs: dict[Shape, Cost] = {}
         if callable(kernel.flops) or callable(kernel.bytes):
             for shape in times:
@@ -100,7 +103,8 @@ class Curve:
             _within(shape, p.shape) for p in self._points
         )
         distance = _distance(shape, nearest)
-        spread = _SPREAD[self._device][not between] * math.sqrt(distance)
+        spread = (_SPREAD_BETWEEN if between else _SPREAD_OUTSIDE) * math.sqrt(distance)
+        spread *= 1 + _SHORT / (_SHORT + seconds)
         if not between:
             spread += distance * (_BLIND_SPREAD if self._blind else abs(self._drift(shape)))
         return Prediction(seconds, math.exp(min(spread + abs(bump), 50.0)), between, nearest)
