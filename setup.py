@@ -1,0 +1,133 @@
+"""Builds simdla: compiles the hot modules with mypyc, and ships the bundled machines.
+
+SIMDLA_COMPILE=0 skips the compile, and SIMDLA_COMPILE=1 makes its failure an error. Otherwise a
+failed compile gives a package that runs interpreted. The metadata is in pyproject.toml.
+"""
+
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.command.build_py import build_py
+from setuptools.errors import CompileError
+
+COMPILED = (
+    "simdla/engine/*.py",
+    "simdla/graph/flow.py",
+    "simdla/algorithms/_nests/*.py",
+    "simdla/schedulers/deque_model.py",
+    "simdla/schedulers/eager.py",
+    "simdla/schedulers/lottery.py",
+    "simdla/schedulers/stealing.py",
+)
+DATA = {"platforms": ("*.toml",), "calibration": ("*.csv", "README.md")}
+LIBRARY = "simdla._compiled"
+
+# Neither the project's strict settings nor the packages that happen to be installed have a say:
+# a build environment has no numpy or pandas, and the compiled modules use neither.
+MYPY_OPTIONS = (
+    "--config-file=",
+    "--no-site-packages",
+    "--ignore-missing-imports",
+    "--follow-imports=silent",
+)
+
+# A fused multiply-add rounds once where Python rounds twice, and a last bit can decide a tie.
+EXACT_ARITHMETIC = "-ffp-contract=off"
+
+COMPILE = os.environ.get("SIMDLA_COMPILE", "")
+if COMPILE not in ("", "0", "1"):
+    sys.exit(f"SIMDLA_COMPILE must be 0, 1 or unset, not {COMPILE!r}.")
+
+
+class BuildWithData(build_py):
+    """Copies the folders of bundled data into the package, as simdla/_data/<name>."""
+
+    def run(self):
+        super().run()
+        if self.editable_mode:
+            return
+        for name, patterns in DATA.items():
+            target = Path(self.build_lib, "simdla", "_data", name)
+            target.mkdir(parents=True, exist_ok=True)
+            for pattern in patterns:
+                for source in Path(name).glob(pattern):
+                    shutil.copyfile(source, target / source.name)
+
+
+class BuildAllOrNothing(build_ext):
+    """Compiles every hot module, or none: compiled classes cannot mix with interpreted ones."""
+
+    def run(self):
+        # An editable install must follow edits to the source, which a compiled module would hide.
+        if self.editable_mode:
+            self.extensions = []
+            return
+        try:
+            super().run()
+        except (Exception, SystemExit) as error:  # mypyc exits when it refuses the source.
+            if COMPILE == "1":
+                raise
+            for extension in self.extensions:
+                Path(self.get_ext_fullpath(extension.name)).unlink(missing_ok=True)
+            self.extensions = []
+            self.warn(f"could not compile ({error}). simdla will run interpreted, and slower.")
+
+    def build_extensions(self):
+        # The compiler is tried first, so that a machine without one does not wait for mypyc.
+        self._try_compiler([])
+        flags = self._optional_flags()
+        self.extensions[:] = self._generate_c()
+        for extension in self.extensions:
+            # A newer compiler's new warning is no reason to run interpreted.
+            given = [flag for flag in extension.extra_compile_args if flag != "-Werror"]
+            extension.extra_compile_args = given + flags
+            extension._needs_stub = False
+            extension._links_to_dynamic = False
+        super().build_extensions()
+
+    def _generate_c(self):
+        from mypyc.build import mypycify
+
+        paths = sorted(path for pattern in COMPILED for path in Path().glob(pattern))
+        return mypycify(
+            [
+                *MYPY_OPTIONS,
+                f"--cache-dir={Path(self.build_temp, 'mypy')}",
+                *(str(path) for path in paths if path.name != "__init__.py"),
+            ],
+            opt_level="3",
+            debug_level="0",
+            group_name=LIBRARY,
+            target_dir=str(Path(self.build_temp, "c")),
+        )
+
+    def _optional_flags(self):
+        if self.compiler.compiler_type == "msvc":  # It does not contract unless asked to.
+            return []
+        try:
+            self._try_compiler([EXACT_ARITHMETIC])
+        except CompileError:
+            return []
+        return [EXACT_ARITHMETIC]
+
+    def _try_compiler(self, flags):
+        probe = Path(self.build_temp, "probe.c")
+        probe.parent.mkdir(parents=True, exist_ok=True)
+        probe.write_text("#include <Python.h>\n")
+        self.compiler.compile([str(probe)], output_dir=self.build_temp, extra_postargs=flags)
+
+
+# setuptools packs whatever lies in its build folder, so each build gets an empty one.
+with tempfile.TemporaryDirectory(prefix="simdla-build-") as scratch:
+    setup(
+        # A stand-in that makes the wheel a binary one. The real extensions are generated only when
+        # they are built, which spares an sdist and an editable install the wait.
+        ext_modules=[] if COMPILE == "0" else [Extension(f"{LIBRARY}__mypyc", [])],
+        cmdclass={"build_py": BuildWithData, "build_ext": BuildAllOrNothing},
+        options={"build": {"build_base": scratch}},
+    )
