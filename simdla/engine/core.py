@@ -48,6 +48,9 @@ class Engine:
         tasks = self.view.tasks
         job = Job(flow, forms, self.coherence.memories, len(tasks), homes, calendar.now)
         tasks.extend(job.tasks)
+        if not self.dispatcher.policy.by_priority:
+            for task in job.tasks:
+                task.priority = 0
         self.running.append(job)
         if job.unfinished == 0:
             self._done.append(job)

@@ -15,20 +15,48 @@ from simdla.platform.settings import RuntimeSettings
 class Releaser:
     """One thread's walk over the successors of ended steps: depth first, in order of submission.
 
-    The thread calls `next_ready`, blocks for `cost` of what it gets, then calls `release`.
+    The thread calls `proceed` and blocks until the time it gets, for as long as that is not NEVER.
     """
 
     def __init__(self, dispatcher: Dispatcher, worker: int, settings: RuntimeSettings) -> None:
         self._dispatcher = dispatcher
         self._worker = worker
+        self._calendar = dispatcher.view.calendar
         self._ended: list[Task] = []
-        self._push_s: float = settings.push_s
+        self._releasing: Task | None = None  # the task or flush whose cost is being paid
+        self._is_placed = False
+        self._race_s: float = min(settings.placement_race_s, settings.push_s)
+        self._push_s: float = settings.push_s - self._race_s
         self._flush_s: float = settings.flush_s
 
     def end(self, step: Task) -> None:
+        """Have the successors of this step told, before those of any other."""
         self._ended.append(step)
 
-    def next_ready(self) -> Task | None:
+    def begin(self, step: Task) -> float:
+        """Start releasing a task or flush that waits for nothing more."""
+        self._releasing = step
+        self._is_placed = False
+        return self._calendar.now + (self._push_s if step.id >= 0 else self._flush_s)
+
+    def proceed(self) -> float:
+        step = self._releasing
+        if step is not None:
+            if step.id < 0:
+                self._dispatcher.coherence.flush(step.tile(0))
+                self._ended.append(step)
+            else:
+                if not self._is_placed:
+                    self._dispatcher.place(step, self._worker)
+                    self._is_placed = True
+                    if self._race_s > 0:
+                        return self._calendar.now + self._race_s
+                self._dispatcher.queue(step)
+            self._releasing = None
+        step = self._next_ready()
+        return NEVER if step is None else self.begin(step)
+
+    def _next_ready(self) -> Task | None:
         """The next task or flush that waits for nothing more."""
         ended = self._ended
         while len(ended) > 0:
@@ -56,16 +84,6 @@ class Releaser:
             return True
         self._ended.append(step)
         return False
-
-    def cost(self, step: Task) -> float:
-        return self._push_s if step.id >= 0 else self._flush_s
-
-    def release(self, step: Task) -> None:
-        if step.id >= 0:
-            self._dispatcher.push(step, self._worker)
-        else:
-            self._dispatcher.coherence.flush(step.tile(0))
-            self._ended.append(step)
 
 
 def take_locks(task: Task) -> bool:
@@ -145,10 +163,9 @@ class Submitter(Thread):
             if step.counted:
                 job.in_flight += 1
             step.submitted = self.calendar.now
-            ready = step if releaser.notify(step) else releaser.next_ready()
-            while ready is not None:
-                yield self.calendar.now + releaser.cost(ready)
-                releaser.release(ready)
-                ready = releaser.next_ready()
+            if releaser.notify(step):
+                yield releaser.begin(step)
+            while (due := releaser.proceed()) != NEVER:
+                yield due
             if step.counted:
                 yield self.calendar.now + self._submit_s

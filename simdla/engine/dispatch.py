@@ -21,8 +21,16 @@ class Dispatcher:
         self.queued = 0  # ready tasks that no worker has taken
         self._arrivals = 0
 
-    def push(self, task: Task, releaser: int) -> None:
-        """Hand a ready task to the policy."""
+    def place(self, task: Task, releaser: int) -> None:
+        """Ask the policy where a ready task goes. Nothing changes there until `queue`."""
+        view = self.view
+        view.releaser = releaser
+        chosen = self.policy.place(task.id)
+        task.worker = IN_POOL if chosen is None else chosen
+        if chosen is not None and self.policy.data_aware:
+            task.expected_wait = view.transfer_time(task.id, chosen)
+
+    def queue(self, task: Task) -> None:
         view = self.view
         policy = self.policy
         task.ready = view.calendar.now
@@ -34,22 +42,19 @@ class Dispatcher:
         if not policy.prefetch and memory == view.workers[capable[-1]].memory:
             # Wherever it goes, its inputs are needed in this one memory.
             self.prefetch(task, memory)
-        view.releaser = releaser
-        chosen = policy.place(task.id)
-        if chosen is None:
+        if task.worker == IN_POOL:
             task.queue = IN_POOL
             view.pools[task.form.devices].append(task)
         else:
-            worker = view.workers[chosen]
-            transfer = view.transfer_time(task.id, chosen) if policy.data_aware else 0.0
-            worker.enqueue(task, transfer)
+            worker = view.workers[task.worker]
+            worker.enqueue(task, task.expected_wait)
             if policy.prefetch:
                 self.prefetch(task, worker.memory)
             if not policy.wake_all:
                 worker.call()
         if policy.wake_all:
             self.call_waiting()
-        elif chosen is None:
+        elif task.worker == IN_POOL:
             for index in capable:
                 if view.workers[index].call():
                     break

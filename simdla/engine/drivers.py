@@ -164,8 +164,9 @@ class Driver(Worker):
             for i in range(len(task.tiles)):
                 heir = pass_lock(task, i)
                 if heir is not None:
-                    yield self.calendar.now + releaser.cost(heir)
-                    releaser.release(heir)
+                    yield releaser.begin(heir)
+                    while (due := releaser.proceed()) != NEVER:
+                        yield due
         self.note_finished(task)
         self._dispatcher.policy.finished(task.id, self.index)
         job = task.job
@@ -175,6 +176,5 @@ class Driver(Worker):
             self.calendar.interrupted = True
             yield self.calendar.now
         releaser.end(task)
-        while (ready := releaser.next_ready()) is not None:
-            yield self.calendar.now + releaser.cost(ready)
-            releaser.release(ready)
+        while (due := releaser.proceed()) != NEVER:
+            yield due

@@ -103,6 +103,7 @@ class Memory:
         self.first_dirty: Copy | None = None  # those before it were clean when last looked at
         self.reclaiming = False  # its driver is evicting, and allocates nothing else meanwhile
         self.starved = False  # a fetch found no room
+        self.chunk_ready = 0.0  # when the allocation of the latest chunk is over
         self._small_buffer: int = machine.runtime.small_buffer_bytes
         self._chunk: int = machine.runtime.chunk_bytes
         self._left_in_chunks = 0

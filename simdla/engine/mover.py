@@ -205,11 +205,18 @@ class Mover:
             yield from self._evict(2 * size, urgency == PREFETCH)
             memory.reclaiming = False
         if memory.has_room(size):
+            now = self.calendar.now
             asked = memory.carve(size)
-            if asked > 0 and memory.is_host:
-                yield self.calendar.now + asked * self._pin_s_per_byte
-            elif asked > 0:
-                yield self._gpu_lock.hold(self.calendar.now, self._alloc_s)
+            if asked == 0:
+                ready = memory.chunk_ready
+            elif memory.is_host:
+                ready = now + asked * self._pin_s_per_byte
+            else:
+                ready = self._gpu_lock.hold(now, self._alloc_s)
+            if asked > size:
+                memory.chunk_ready = ready
+            if ready > now:
+                yield ready
             memory.add(copy, self.calendar.now)
 
     def _evict(self, wanted: int, for_prefetch: bool) -> Iterator[float]:

@@ -14,7 +14,8 @@ class Policy:
     def __init__(self, name: str, view: View) -> None:
         self.name = name
         self.view = view
-        #: Whether queues are kept by priority, rather than in order of arrival.
+        #: Whether priorities count. If not, as in StarPU, they order neither the queues, nor
+        #: transfers, nor commuting tasks.
         self.by_priority = False
         #: Whether a task's inputs start moving as soon as it is placed.
         self.prefetch = False
