@@ -94,6 +94,12 @@ def test_a_thin_tile_is_bound_by_memory():
     assert 5 * by_flops < ask([row(nb=1600)], thin).seconds < 50 * by_flops
 
 
+def test_a_kernel_scaled_up_does_not_outrun_gemm():
+    call = catalogue.get("trsm")(nb=12800)
+    found = TimingModel(load_platform("sirocco").calibration).duration(call, "gpu", "gpu0")
+    assert call.flops / found.seconds < 1.43e12  # the K40m's peak
+
+
 def test_a_stray_row_stays_local():
     rows = [row(nb=nb, mean_s=GEMM(nb=nb).flops / 1e10) for nb in (200, 400, 800, 1600)]
     spoilt = [*rows, row(nb=600, mean_s=GEMM(nb=600).flops / 1e8)]

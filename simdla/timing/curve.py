@@ -20,6 +20,8 @@ _SPREAD_OUTSIDE = 0.45
 _SHORT = 3e-3
 #: What is added outside them if the kernel's cost says nothing of how its time grows.
 _BLIND_SPREAD = 0.7
+#: Scaled up, no kernel outruns gemm's best measured rate, or its own, by more than this factor.
+_HEADROOM = 1.1
 #: A stray measurement bends the curve only within this distance.
 _STRAY_REACH = 0.05
 
@@ -46,6 +48,7 @@ class Curve:
 
     Square shapes at the inner block size nearest to `ib` form a spine, along which the baseline's
     error is interpolated. Each other shape corrects the result in its own neighbourhood.
+    `peak` is gemm's best measured rate, for a dense kernel on a GPU.
     """
 
     def __init__(
@@ -69,6 +72,9 @@ class Curve:
         if self._blind:
             costs = {shape: self._cost(shape) for shape in times}
         self._baseline = Baseline(list(costs.values()), [times[s] for s in costs], device, peak)
+        self._top_rate = math.inf
+        if peak is not None and kernel.name != "gemm":
+            self._top_rate = _HEADROOM * max(peak, *(c[0] / times[s] for s, c in costs.items()))
         points = [_Point(s, math.log(times[s] / self._baseline(c))) for s, c in costs.items()]
         strays = [point for point in points if _is_stray(point, points)]
         if 2 * len(strays) >= len(points):
@@ -97,7 +103,9 @@ class Curve:
             stray.residual * max(0.0, 1 - _distance(shape, stray.shape) / reach)
             for stray, reach in self._strays
         )
-        seconds = self._baseline(self._cost(shape)) * math.exp(self._residual(shape) + bump)
+        cost = self._cost(shape)
+        seconds = self._baseline(cost) * math.exp(self._residual(shape) + bump)
+        seconds = max(seconds, cost[0] / self._top_rate)
         nearest = min((point.shape for point in self._points), key=lambda s: _distance(shape, s))
         between = any(_within(p.shape, shape) for p in self._points) and any(
             _within(shape, p.shape) for p in self._points
