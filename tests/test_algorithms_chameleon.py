@@ -92,6 +92,10 @@ def test_flushes_and_joins_explain_the_time_between_submissions(schedules):
         ]
         times = [float(task["submit_us"]) for task in schedule]
         gaps = [round(b - a) for a, b in pairwise(times)]
-        unexplained = sum(abs(gap - ours) for gap, ours in zip(gaps, expected, strict=True))
-        # Both QR schedules have one more microsecond, after their first ormqr.
-        assert unexplained == (1 if row["op"] == "geqrf" else 0), row["id"]
+        unexplained = [
+            (task["kernel"], gap - ours)
+            for task, gap, ours in zip(schedule[:-1], gaps, expected, strict=True)
+            if gap != ours
+        ]
+        # In QR's first step, the first ormqr of each domain is followed by one more microsecond.
+        assert unexplained == [("dormqr", 1)] * {"": 0, "0": 1, "4": 2}[row["qr_domain"]], row["id"]

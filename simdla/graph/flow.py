@@ -7,7 +7,7 @@ its input: `GraphBuilder` and the algorithms do.
 
 from __future__ import annotations
 
-from typing import Final
+from typing import Any, Final
 
 from mypy_extensions import mypyc_attr
 
@@ -25,6 +25,10 @@ JOIN: Final = -2
 
 NO_STEP: Final = -1
 NO_TILES: Final[list[int]] = []
+
+#: An int that goes into many lists. Typed as `int`, compiled code would allocate a copy for each,
+#: and a graph would take half as much memory again.
+SharedInt = Any
 
 
 @mypyc_attr(serializable=True)
@@ -116,7 +120,7 @@ class Recorder:
             if modes[i] != SCRATCH and is_first(tiles, i):
                 self._enter(self._groups[tiles[i]], modes[i])
         task = len(flow.step_of_task)
-        step = self._add_step(form, tiles, priority, task)
+        step: SharedInt = self._add_step(form, tiles, priority, task)
         flow.step_of_task.append(step)
         for i in range(len(tiles)):
             if modes[i] != SCRATCH and is_first(tiles, i):
@@ -146,13 +150,14 @@ class Recorder:
         if len(members) == 1:
             group.after = members[0]
         elif len(members) > 1:
-            group.after = self._add_step(JOIN, NO_TILES, 0, -1)
+            join: SharedInt = self._add_step(JOIN, NO_TILES, 0, -1)
             for member in members:
-                self._add_edge(member, group.after)
+                self._add_edge(member, join)
+            group.after = join
         members.clear()
         group.mode = mode
 
-    def _join(self, group: Group, step: int) -> None:
+    def _join(self, group: Group, step: SharedInt) -> None:
         if group.after != NO_STEP:
             self._add_edge(group.after, step)
         group.members.append(step)
@@ -167,11 +172,12 @@ class Recorder:
         flow.task_of_step.append(task)
         return len(flow.form) - 1
 
-    def _add_edge(self, source: int, target: int) -> None:
+    def _add_edge(self, source: int, target: SharedInt) -> None:
         successors = self.flow.successors[source]
-        if len(successors) == 0 or successors[-1] != target:
+        step: int = target
+        if len(successors) == 0 or successors[-1] != step:
             successors.append(target)
-            self.flow.waits[target] += 1
+            self.flow.waits[step] += 1
 
 
 def is_first(tiles: list[int], position: int) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from simdla.graph.flow import Recorder
+from simdla.graph.flow import Recorder, SharedInt
 from simdla.kernels.model import ELEMENT_BYTES
 
 
@@ -10,7 +10,7 @@ class Block:
     """One tile: its index in the flow, and its size in elements."""
 
     def __init__(self, index: int, rows: int, cols: int) -> None:
-        self.index = index
+        self.index: SharedInt = index
         self.rows = rows
         self.cols = cols
 
