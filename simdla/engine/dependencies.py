@@ -23,10 +23,10 @@ class Releaser:
         self._worker = worker
         self._calendar = dispatcher.view.calendar
         self._ended: list[Task] = []
-        self._releasing: Task | None = None  # the task or flush whose cost is being paid
+        self._releasing: Task | None = None  # the step whose cost is being paid
         self._is_placed = False
         self._race_s: float = min(settings.placement_race_s, settings.push_s)
-        self._push_s: float = settings.push_s - self._race_s
+        self._push_s: float = settings.push_s
         self._flush_s: float = settings.flush_s
 
     def end(self, step: Task) -> None:
@@ -34,16 +34,19 @@ class Releaser:
         self._ended.append(step)
 
     def begin(self, step: Task) -> float:
-        """Start releasing a task or flush that waits for nothing more."""
+        """Start releasing a step that waits for nothing more."""
         self._releasing = step
         self._is_placed = False
-        return self._calendar.now + (self._push_s if step.id >= 0 else self._flush_s)
+        if step.id >= 0:
+            return self._calendar.now + self._push_s - self._race_s
+        return self._calendar.now + (self._flush_s if _is_flush(step) else self._push_s)
 
     def proceed(self) -> float:
         step = self._releasing
         if step is not None:
             if step.id < 0:
-                self._dispatcher.coherence.flush(step.tile(0))
+                if _is_flush(step):
+                    self._dispatcher.coherence.flush(step.tile(0))
                 self._ended.append(step)
             else:
                 if not self._is_placed:
@@ -57,7 +60,7 @@ class Releaser:
         return NEVER if step is None else self.begin(step)
 
     def _next_ready(self) -> Task | None:
-        """The next task or flush that waits for nothing more."""
+        """The next step that waits for nothing more."""
         ended = self._ended
         while len(ended) > 0:
             step = ended[-1]
@@ -80,10 +83,9 @@ class Releaser:
             return False
         if step.id >= 0:
             return not step.form.commutes or take_locks(step)
-        if step.job.flow.form[step.step] == FLUSH:
-            return True
-        self._ended.append(step)
-        return False
+        if not step.counted:
+            self._ended.append(step)
+        return step.counted
 
 
 def take_locks(task: Task) -> bool:
@@ -123,6 +125,10 @@ def pass_lock(task: Task, operand: int) -> Task | None:
         return None
     waiters.remove(heir)
     return heir if take_locks(heir) else None
+
+
+def _is_flush(step: Task) -> bool:
+    return step.job.flow.form[step.step] == FLUSH
 
 
 def _leave_window(step: Task) -> None:

@@ -63,7 +63,7 @@ class Task(Entry):
         self.form = form
         self.tiles = flow.tiles[step]
         self.waits = flow.waits[step] + 1  # its submission counts as one more predecessor
-        self.counted = True  # whether it takes up room in the submission window
+        self.counted = True  # false for a join that proved needless, which costs nothing
         self.notified = 0  # how many of its successors know that it has ended
         self.locks = 0  # how many of its operands it has passed in taking locks
         self.queue = NOT_QUEUED
