@@ -27,7 +27,8 @@ class Releaser:
         self._is_placed = False
         self._race_s: float = min(settings.placement_race_s, settings.push_s)
         self._push_s: float = settings.push_s
-        self._flush_s: float = settings.flush_s
+        # A flush that is ready when submitted takes a short cut.
+        self._flush_s: float = settings.flush_s if worker >= 0 else settings.push_s
 
     def end(self, step: Task) -> None:
         """Have the successors of this step told, before those of any other."""

@@ -100,12 +100,15 @@ class Network(Actor):
     def resume(self) -> float:
         now = self.calendar.now
         flowing = self._flowing
-        for i in range(len(flowing) - 1, -1, -1):
-            transfer = flowing[i]
+        position = 0
+        while position < len(flowing):
+            transfer = flowing[position]
             transfer.left -= transfer.rate * (now - self._settled)
             if transfer.arrives <= now:
-                flowing.pop(i)
+                flowing.pop(position)
                 self._end(transfer)
+            else:
+                position += 1
         self._settled = now
         due = NEVER
         for transfer in self.unfinished:
