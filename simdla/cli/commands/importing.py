@@ -1,0 +1,41 @@
+"""`simdla import`: a platform from another tool's files."""
+
+from __future__ import annotations
+
+import click
+
+from simdla.cli import output, summary
+from simdla.errors import SimdlaError
+from simdla.formats.files import as_path
+from simdla.formats.importer import import_platform
+from simdla.formats.platform_toml import save_platform
+
+
+@click.command("import")
+@click.argument("source")
+@click.option("--host", metavar="NAME", help="The machine to read, if SOURCE has several.")
+@click.option("--gpu-model", metavar="NAME", help="Its GPUs' name in 'simdla list gpus'.")
+@click.option(
+    "-o",
+    "--output",
+    "target",
+    metavar="FILE.toml",
+    required=True,
+    help="The platform to write. Its timings go to FILE.csv. Both are replaced if they exist.",
+)
+def command(source: str, host: str | None, gpu_model: str | None, target: str) -> None:
+    """Make a platform from a StarPU sampling folder.
+
+    SOURCE is the folder with codelets/ and bus/ in it, usually ~/.starpu/sampling.
+    """
+    path = as_path(target)
+    if path.suffix.lower() != ".toml":
+        raise SimdlaError(f"-o must name a .toml file, such as mybox.toml, not {target!r}.")
+    platform = import_platform(source, host=host, gpu_model=gpu_model)
+    table = path.with_suffix(".csv")
+    save_platform(platform, path, calibration_path=table)
+    rows = [(str(path), f"{platform.name}: {summary.workers(platform)}")]
+    if timings := platform.calibration:
+        kernels = output.counted(len({row.kernel for row in timings}), "kernel")
+        rows.append((str(table), f"{output.counted(len(timings), 'timing')} of {kernels}"))
+    output.print_sections(output.table("<<<", (("Wrote", *row) for row in rows)))

@@ -1,0 +1,92 @@
+"""`simdla list`: the names that the other commands take."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import textwrap
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from simdla import algorithms, kernels, schedulers
+from simdla.cli import inputs, options, output
+from simdla.errors import unknown_name
+from simdla.formats.platform_toml import bundled_platforms, load_platform
+from simdla.platform.catalogue import gpu_names, gpu_spec
+from simdla.units import format_bytes
+
+#: A topic's entries for JSON, and its text.
+_Listing = tuple[list[dict[str, Any]], str]
+
+
+@click.command("list")
+@click.argument("topic", required=False)
+@options.json_option
+def command(topic: str | None, as_json: bool) -> None:
+    """List algorithms, platforms, schedulers, GPUs and kernels.
+
+    TOPIC, one of those five words, lists only that.
+    """
+    if topic is not None and topic.lower() not in _TOPICS:
+        raise unknown_name("topic", topic, _TOPICS)
+    listings = {name: _TOPICS[name]() for name in (_TOPICS if topic is None else [topic.lower()])}
+    if as_json:
+        output.print_json({name: entries for name, (entries, _) in listings.items()})
+    else:
+        output.print_sections(*(text for _, text in listings.values()))
+
+
+def _algorithms() -> _Listing:
+    entries, rows = [], [("Algorithm", "What it does, and its options with their defaults")]
+    for name in algorithms.names():
+        build = algorithms.get(name)
+        description = (inspect.getdoc(build) or "").partition("\n")[0].replace("`", "")
+        taken = inputs.defaults(build)
+        defaults = {option.name: value for option, value in taken.items()}
+        entries.append({"name": name, "description": description, "defaults": defaults})
+        usage = (f"{each.flag} {'N' if value is None else value}" for each, value in taken.items())
+        rows += [(name, description), ("", "  " + " ".join(usage))]
+    return entries, output.table("<<", rows)
+
+
+def _platforms() -> _Listing:
+    keys = ("name", "description", "cpus", "gpus", "gpu_model", "gpu_memory")
+    platforms = [load_platform(name) for name in bundled_platforms()]
+    rows = [(each.name, each.description) for each in platforms]
+    entries = [{key: getattr(each, key) for key in keys} for each in platforms]
+    return entries, output.table("<<", [("Platform", "What it has, and what was measured"), *rows])
+
+
+def _schedulers() -> _Listing:
+    rows = [(name, schedulers.describe(name)) for name in schedulers.names()]
+    entries = [{"name": name, "description": description} for name, description in rows]
+    return entries, output.table("<<", [("Scheduler", "Policy"), *rows])
+
+
+def _gpus() -> _Listing:
+    specs = [gpu_spec(name) for name in gpu_names()]
+    header = ("GPU", "Model", "FP64 Tflop/s", "FP32 Tflop/s", "Memory", "Memory GB/s")
+    rows = [
+        (
+            *(spec.name, spec.title, f"{spec.fp64_flops / 1e12:g}", f"{spec.fp32_flops / 1e12:g}"),
+            *(format_bytes(spec.memory), f"{spec.memory_bandwidth / 1e9:,.0f}"),
+        )
+        for spec in specs
+    ]
+    return [dataclasses.asdict(spec) for spec in specs], output.table("<<>>>>", [header, *rows])
+
+
+def _kernels() -> _Listing:
+    entries = [{"name": name, "dims": kernels.get(name).dims} for name in kernels.names()]
+    return entries, "Kernels\n" + textwrap.fill(", ".join(kernels.names()), 80)
+
+
+_TOPICS: dict[str, Callable[[], _Listing]] = {
+    "algorithms": _algorithms,
+    "platforms": _platforms,
+    "schedulers": _schedulers,
+    "gpus": _gpus,
+    "kernels": _kernels,
+}

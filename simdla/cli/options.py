@@ -1,0 +1,114 @@
+"""The options that describe a simulation, in groups that commands share.
+
+An option's `name` is the library's keyword and the key in `--json`. None has a default of its
+own: what was not typed is not passed on, so the library's default applies.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+#: What click parsed, by option name.
+Values = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Option:
+    """One input of a simulation. Its value is checked by the library, not here."""
+
+    name: str
+    #: Its spellings, separated by spaces.
+    flags: str
+    #: `bool` makes it a switch, and `list` lets it be repeated.
+    kind: type
+    metavar: str
+    help: str
+    required: bool = False
+
+    @property
+    def flag(self) -> str:
+        """The spelling that messages use."""
+        return self.flags.split()[0]
+
+
+# fmt: off
+#: The arguments of the algorithms. Each algorithm takes only some.
+GRAPH = (
+    Option("n", "-n --n", int, "N", "Order of the matrix, or its columns.", required=True),
+    Option("nb", "-b --nb", int, "NB", "Tile size.", required=True),
+    Option("m", "-m --m", int, "M", "Rows of the matrix, if not N."),
+    Option("k", "-k --k", int, "K", "Inner dimension of a product, if not N."),
+    Option("nrhs", "--nrhs", int, "COUNT", "Right-hand sides."),
+    Option("precision", "--precision", str, "s|d|c|z", "Single, double, or their complex forms."),
+    Option("uplo", "--uplo", str, "lower|upper", "The triangle that is stored."),
+    Option("ib", "-i --ib", int, "IB", "Inner block size of the QR kernels."),
+    Option("domain", "--qr-domain", int, "ROWS", "Tile rows per QR domain; 0 for a flat tree."),
+    Option("side", "--side", str, "left|right", "The side of the triangular matrix."),
+    Option("trans", "--trans", str, "N|T|C", "Whether A is transposed."),
+    Option("transa", "--transa", str, "N|T|C", "Whether a product's A is transposed."),
+    Option("transb", "--transb", str, "N|T|C", "Whether a product's B is transposed."),
+    Option("alpha", "--alpha", float, "X", "Factor of B; with 1, all updates of a tile commute."),
+    Option("beta", "--beta", float, "X", "Factor of C; with 1, all updates of a tile commute."),
+)
+
+#: The platform to load.
+PLATFORM = Option(
+    "platform", "-p --platform", str, "NAME|FILE", "A bundled machine or a platform's TOML file.",
+    required=True,
+)
+
+#: The arguments of `Platform.replace`.
+RESOURCES = (
+    Option("cpus", "-t --cpus", int, "COUNT", "CPU workers. Default: the cores, less one per GPU."),
+    Option("gpus", "-g --gpus", int, "COUNT", "GPU workers. Default: all the GPUs."),
+    Option("gpu_memory", "--gpu-memory", str, "SIZE", "Usable memory per GPU, such as 8GiB."),
+)
+
+#: The arguments of `simulate`.
+RUNTIME = (
+    Option("scheduler", "-s --sched", str, "NAME", "Default: dmdas with GPUs, lws without."),
+    Option("forcegpu", "--forcegpu", bool, "", "Run only on GPUs the kernels that can run there."),
+    Option("extended", "--extended", list, "KERNEL,...|all", "Let CPU-only kernels use GPUs."),
+    Option("cold", "--cold/--warm", bool, "", "Whether first-call times are charged."),
+    Option("home", "--home/--no-home", bool, "", "Whether flushes write tiles back to the host."),
+    Option("seed", "--seed", int, "SEED", "Seed of the random draws. Default: 0."),
+)
+# fmt: on
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")
+
+
+def with_options(*options: Option) -> Callable[[F], F]:
+    """Return a decorator that gives a command these options, in this order."""
+
+    def decorate(function: F) -> F:
+        for option in reversed(options):
+            function = click.option(
+                option.name,
+                *option.flags.split(),
+                type=str if option.kind is list else option.kind,
+                is_flag=option.kind is bool or None,
+                multiple=option.kind is list,
+                metavar=option.metavar or None,
+                help=option.help,
+                required=option.required,
+                # Otherwise click gives False for a switch that was not typed.
+                **dict[str, Any]({"default": None} if option.kind is bool else {}),
+            )(function)
+        return function
+
+    return decorate
+
+
+def given(options: Iterable[Option], values: Values) -> dict[str, Any]:
+    """Return the values of those `options` that were typed, as keywords for the library."""
+    return {
+        option.name: ",".join(value) if option.kind is list else value
+        for option in options
+        if (value := values.get(option.name)) not in (None, ())
+    }

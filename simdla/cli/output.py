@@ -1,0 +1,80 @@
+"""Printing: data to standard output, notices to standard error, in whatever encoding they have."""
+
+from __future__ import annotations
+
+import codecs
+import io
+import json
+import math
+import sys
+from collections.abc import Iterable, Sequence
+
+_ERROR_HANDLER = "simdla.plain"
+_PLAIN = {"µ": "u", "μ": "u", "×": "x", "−": "-", "±": "+-", "ᵀ": "^T", "ᴴ": "^H"}
+
+
+def prepare_streams() -> None:
+    """Make the standard streams spell out what they cannot encode, instead of failing."""
+    codecs.register_error(_ERROR_HANDLER, _spell_out)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors=_ERROR_HANDLER)
+
+
+def print_sections(*sections: str) -> None:
+    """Print the sections that are not empty, with a blank line between them."""
+    print("\n\n".join(filter(None, sections)), flush=True)
+
+
+def print_json(data: object) -> None:
+    """Print strict JSON: a number that is not finite becomes null."""
+    print(json.dumps(_finite(data), indent=2, allow_nan=False), flush=True)
+
+
+def notice(kind: str, message: str) -> None:
+    """Print a "note", "warning" or "error" on standard error."""
+    print(f"{kind}: {message}", file=sys.stderr, flush=True)
+
+
+def table(align: str, rows: Iterable[Sequence[str]]) -> str:
+    """Return rows as columns of text. `align` has a "<" or a ">" for each column."""
+    cells = [[_printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(
+        "  ".join(
+            f"{cell:{side}{width}}" for cell, side, width in zip(row, align, widths, strict=True)
+        ).rstrip()
+        for row in cells
+    )
+
+
+def counted(count: int, noun: str) -> str:
+    """Return "1 GPU" or "2 GPUs"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def figure(number: float) -> str:
+    """Return a rate to one decimal, or to three figures if it is small; "-" if there is none."""
+    if not math.isfinite(number):
+        return "-"
+    return f"{number:,.1f}" if number >= 10 or number == 0 else f"{number:.3g}"
+
+
+def _printable(text: str) -> str:
+    """A name from a file must neither break a row nor drive the terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def _spell_out(error: UnicodeError) -> tuple[str, int]:
+    if not isinstance(error, UnicodeEncodeError):
+        raise error
+    text = error.object[error.start : error.end]
+    return "".join(_PLAIN.get(char) or ascii(char)[1:-1] for char in text), error.end
+
+
+def _finite(data: object) -> object:
+    if isinstance(data, dict):
+        return {key: _finite(value) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [_finite(value) for value in data]
+    return None if isinstance(data, float) and not math.isfinite(data) else data

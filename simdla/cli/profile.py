@@ -1,0 +1,94 @@
+"""A run's profile, per kernel and worker, per worker and per link: as text or as data."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from simdla.cli.output import counted, figure, table
+from simdla.results.result import Result
+from simdla.units import format_bytes, format_seconds
+
+#: A link on more routes than this shows their number instead.
+_MOST_ROUTES_NAMED = 3
+
+
+def data(result: Result) -> dict[str, list[Any]]:
+    """Return the three tables as lists of rows, under the library's column names."""
+    return {
+        "kernels": result.profile().to_dict("records"),
+        "workers": result.worker_profile().to_dict("records"),
+        "links": result.link_profile().to_dict("records"),
+    }
+
+
+def sections(result: Result) -> list[str]:
+    """Return the three tables as text."""
+    tables = data(result)
+    return [
+        _kernels(tables["kernels"]),
+        _workers(tables["workers"]),
+        _links(tables["links"], _routes_by_link(result)),
+    ]
+
+
+def _kernels(records: list[Any]) -> str:
+    header = ("Kernel", "Worker", "Tasks", "Share", "Time", "Gflop/s", "Deviation")
+    rows = [
+        (
+            *(row["kernel"], row["worker"], f"{row['tasks']:,}", f"{row['share']:.1%}"),
+            *(format_seconds(row["time_s"]), figure(row["gflops"]), figure(row["gflops_std"])),
+        )
+        for row in records
+    ]
+    return "Per kernel and worker\n" + table("<<>>>>>", [header, *rows])
+
+
+def _workers(records: list[Any]) -> str:
+    header = ("Worker", "Tasks", "Busy", "Idle", "Busy share")
+    rows = [
+        (
+            *(row["worker"], f"{row['tasks']:,}", format_seconds(row["busy_s"])),
+            *(format_seconds(row["idle_s"]), f"{row['busy_share']:.1%}"),
+        )
+        for row in records
+    ]
+    return "Per worker\n" + table("<>>>>", [header, *rows])
+
+
+def _links(records: list[Any], routes: dict[str, list[str]]) -> str:
+    """Links on the same routes carry the same bytes, so the most loaded one stands for them."""
+    groups: dict[tuple[str, ...], list[Any]] = {}
+    for row in sorted(records, key=lambda row: -row["load"]):
+        if row["transfers"]:
+            groups.setdefault(tuple(routes[row["link"]]), []).append(row)
+    if not groups:
+        return "Per link\nNothing was transferred."
+    rows = [("Link", "Transfers", "Bytes", "Load", "Routes")]
+    for crossings, (row, *alike) in groups.items():
+        names = list(dict.fromkeys(crossings))
+        rows.append(
+            (
+                row["link"] + (f" (+{len(alike)})" if alike else ""),
+                f"{row['transfers']:,}",
+                format_bytes(row["bytes"]),
+                f"{row['load']:.1%}",
+                ", ".join(names) if len(names) <= _MOST_ROUTES_NAMED else f"{len(names)} routes",
+            )
+        )
+    lines = ["Per link, most loaded first", table("<>>><", rows)]
+    if any(len(group) > 1 for group in groups.values()):
+        lines.append("(+N) stands for N more links that carry the same transfers.")
+    if unused := len(records) - sum(map(len, groups.values())):
+        lines.append(f"{counted(unused, 'other link')} carried nothing.")
+    return "\n".join(lines)
+
+
+def _routes_by_link(result: Result) -> dict[str, list[str]]:
+    """The routes that cross each link, once per crossing."""
+    machine = result.platform.machine()
+    routes: dict[str, list[str]] = {link.name: [] for link in machine.links}
+    for path in machine.paths:
+        name = f"{machine.memories[path.source].name}>{machine.memories[path.destination].name}"
+        for link in path.links:
+            routes[machine.links[link].name].append(name)
+    return routes
