@@ -35,7 +35,7 @@ class Coherence:
         return channel
 
     def expected_transfer(self, task: Task, memory: int) -> float:
-        """What schedulers expect moving a task's inputs there to take, leaving out requested ones."""
+        """The expected seconds to move a task's inputs there, leaving out those requested."""
         seconds = 0.0
         modes = task.form.modes
         for i in range(len(modes)):
@@ -123,7 +123,7 @@ class Coherence:
                 target.make_owner()
             elif request.mode & READS:
                 target.validate()
-        if target.buffer is not None:
+        if target.buffer is not None and not (request.rides or request.cancelled):
             target.wanted += request.prefetches
         self.withdraw(request)
         for task in request.waiters:
@@ -174,7 +174,7 @@ class Coherence:
                     request.cancelled = True
 
     def _best_source(self, target: Copy) -> Copy | None:
-        """The valid copy expected to arrive soonest; one with no direct path only as last resort."""
+        """The valid copy expected to arrive soonest, preferring any with a direct path."""
         channels = self.channels[target.memory.index]
         copies = target.tile.copies
         best: Copy | None = None

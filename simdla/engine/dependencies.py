@@ -25,7 +25,9 @@ class Releaser:
         self._ended: list[Task] = []
         self._releasing: Task | None = None  # the step whose cost is being paid
         self._is_placed = False
-        self._race_s: float = min(settings.placement_race_s, settings.push_s)
+        self._race_s = 0.0
+        if dispatcher.policy.races:
+            self._race_s = min(settings.placement_race_s, settings.push_s)
         self._push_s: float = settings.push_s
         # A flush that is ready when submitted takes a short cut.
         self._flush_s: float = settings.flush_s if worker >= 0 else settings.push_s

@@ -23,6 +23,8 @@ class Policy:
         self.data_aware = False
         #: Whether every waiting worker is asked to pick whenever a task becomes ready.
         self.wake_all = False
+        #: Whether tasks that become ready in the same instant are placed unaware of each other.
+        self.races = False
 
     def submitted(self, first_task: int, count: int) -> None:
         """A graph has been submitted, whose tasks have these ids."""

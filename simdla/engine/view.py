@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import cast
+from typing import Final, cast
 
 from simdla.engine.calendar import NEVER, Calendar
 from simdla.engine.coherence import Coherence
@@ -10,6 +10,9 @@ from simdla.engine.jobs import ON_CPU, ON_GPU, Task
 from simdla.engine.queues import Queue
 from simdla.engine.workers import Worker
 from simdla.graph.flow import READS, SCRATCH
+
+# Forecasts this close are equal, so that a worker which is just ending its task counts as idle.
+TIE_S: Final = 2e-9
 
 
 class View:
@@ -58,7 +61,7 @@ class View:
             backlog = worker.backlog_ahead_of(ready.priority) if ahead else worker.backlog
             start = max(max(worker.queue_start, now) + backlog, now + transfer)
             fitness = alpha * (start + expected[index]) + beta * transfer
-            if fitness < least:
+            if fitness < least - TIE_S:
                 best = index
                 least = fitness
         return best

@@ -16,8 +16,8 @@ class RuntimeSettings:
     submit_s: float = 1e-6
     #: Handing a ready task to the scheduler.
     push_s: float = 1e-6
-    #: The end of that time, in which the task's worker is chosen but not yet told. Tasks that
-    #: become ready together thus miss each other, as in StarPU; 0 places them one by one.
+    #: The end of that time, in which a dm policy has chosen a worker but not yet told it. Tasks
+    #: that become ready together thus miss each other, as in StarPU; 0 places them one by one.
     placement_race_s: float = 1e-9
     #: Carrying out a flush, once the tile's last writer has ended.
     flush_s: float = 3e-6

@@ -114,7 +114,7 @@ class Result:
 
     @property
     def buffers(self) -> pd.DataFrame:
-        """One row per stay of a tile in a GPU's memory: `tile`, `memory`, `start`, `end`, `bytes`."""
+        """One row per stay of a tile in a GPU: `tile`, `memory`, `start`, `end`, `bytes`."""
         from simdla.results import tables
 
         return tables.buffers(self._plan, self._record)
@@ -137,7 +137,7 @@ class Result:
         return tables.profile(self._plan, self._tasks)
 
     def worker_profile(self) -> pd.DataFrame:
-        """Return one row per worker: `worker`, `device`, `tasks`, `busy_s`, `idle_s`, `busy_share`."""
+        """Return a row per `worker`: `device`, `tasks`, `busy_s`, `idle_s`, `busy_share`."""
         from simdla.results import tables
 
         return tables.worker_profile(self._plan, self._tasks, self.makespan)

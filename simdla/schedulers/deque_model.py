@@ -21,13 +21,16 @@ VARIANTS: Final = {
 class DequeModel(Policy):
     """Minimises `alpha` × expected end + `beta` × transfer time; ties go to the first worker.
 
-    StarPU's energy terms are left out, as they are there without an energy model.
+    StarPU reads the workers' state without a lock, so threads that place tasks in the same
+    instant can all choose the same idle worker, and so they do here. StarPU's energy terms are
+    left out, as they are there without an energy model.
     """
 
     def __init__(self, name: str, view: View, alpha: float, beta: float) -> None:
         super().__init__(name, view)
         data_aware, by_priority, readiest, ahead_only = VARIANTS[name]
         self.prefetch = True
+        self.races = True
         self.data_aware = data_aware
         self.by_priority = by_priority
         self._readiest = readiest
