@@ -1,0 +1,187 @@
+"""Seeded random graphs, platforms and options that are valid but awkward."""
+
+import inspect
+from functools import cache
+from random import Random
+from typing import NamedTuple
+
+from toys import call, free_runtime
+
+import simdla
+from simdla import Access, Gpu, GraphBuilder, Link, Network, Platform, Route, Timing, algorithms
+
+MIB = 2**20
+#: Each kernel, and the devices on which it is timed.
+KERNELS = {"any": ("cpu", "gpu"), "other": ("cpu", "gpu"), "host": ("cpu",), "card": ("gpu",)}
+MODES = (Access.R, Access.W, Access.RW, Access.COMMUTE)
+
+
+class Case(NamedTuple):
+    graph: simdla.Graph
+    platform: Platform
+    options: dict
+
+    def run(self, scheduler):
+        return simdla.simulate(self.graph, self.platform, scheduler, **self.options)
+
+
+def random_case(seed):
+    """A graph of made-up kernels on a made-up platform."""
+    random = Random(seed)
+    gpus = random.choice([0, 1, 1, 2, 2, 2, 3, 4])
+    cpus = random.choice([0, 1, 2, 5] if gpus else [1, 2, 5])
+    counts = {"cpu": cpus, "gpu": gpus}
+    kernels = [name for name, devices in KERNELS.items() if any(map(counts.get, devices))]
+    graph = _graph(random, kernels)
+    need = max(largest_task(graph), 1)
+    memories = [int(need * random.choice([1, 1, 1.3, 2, 4, 100])) for _ in range(gpus)]
+    links, routes = _topology(random, gpus)
+    cpu_only = ["other"] if cpus and random.random() < 0.3 else []
+    platform = Platform(
+        cores=cpus + gpus,
+        gpu_devices=[Gpu(memory=memory) for memory in memories],
+        use_gpu_memory=min(memories) if gpus and random.random() < 0.5 else None,
+        links=links,
+        routes=routes,
+        network=_network(random),
+        runtime=_runtime(random),
+        calibration=_calibration(random),
+        cpu_only=cpu_only,
+    )
+    if gpus and platform.gpu_memory < need:  # a capacity is rounded down to whole MiB
+        platform = platform.replace(gpu_memory=need)
+    options = {
+        "forcegpu": gpus > 0 and random.random() < 0.3,
+        "extended": "other" if random.random() < 0.3 else None,
+        "home": random.random() < 0.75,
+        "cold": random.random() < 0.2,
+        "seed": seed,
+    }
+    return Case(graph, platform, options)
+
+
+def algorithm_case(name, seed):
+    """A small run of a real algorithm on a bundled platform whose GPUs hold only a few tiles."""
+    random = Random(f"{name} {seed}")
+    algorithm = algorithms.get(name)
+    kernels = {each.name for each in algorithm(n=3, nb=1).calls}
+    platform = random.choice([each for each, timed in _bundled() if kernels <= timed])
+    nb = max(row.nb for row in platform.calibration if (row.kernel, row.precision) == ("gemm", "d"))
+    n = random.choice([3, 4, 5]) * nb - random.choice([0, 0, nb // 3])
+    sizes = {"nrhs": nb + 1} if "nrhs" in inspect.signature(algorithm).parameters else {}
+    graph = algorithm(n=n, nb=nb, **sizes)
+    platform = platform.replace(
+        cpus=random.choice([1, 3]),
+        gpus=random.choice([1, 2, 3, 4]),
+        gpu_memory=int(largest_task(graph) * random.choice([1, 1.5, 3])),
+    )
+    return Case(graph, platform, {"forcegpu": random.random() < 0.5, "home": random.random() < 0.8})
+
+
+def largest_task(graph):
+    """The most bytes that one task needs at once."""
+    sizes = list(graph.tiles["bytes"])
+    needs = (sum(sizes[tile] for tile in dict(graph.accesses(task))) for task in range(len(graph)))
+    return max(needs, default=0)
+
+
+@cache
+def _bundled():
+    """Each bundled platform, with the kernels that it times in double precision."""
+    return [
+        (platform, {row.kernel for row in platform.calibration if row.precision == "d"})
+        for platform in map(simdla.load_platform, simdla.bundled_platforms())
+    ]
+
+
+def _graph(random, kernels):
+    builder = GraphBuilder()
+    sizes = random.choice([[8 * MIB], [MIB], [0, 1, MIB, 3 * MIB, 8 * MIB], [5 * MIB, 7 * MIB]])
+    tiles, empty = [], set()
+    for _ in range(random.choice([1, 2, 3, 5, 8, 14])):
+        home, content = random.random() < 0.8, random.random() < 0.8
+        tiles.append(builder.tile(bytes=random.choice(sizes), home=home, content=content))
+        if not content:
+            empty.add(tiles[-1])
+    scratches = [builder.scratch(bytes=random.choice(sizes)) for _ in range(random.randrange(3))]
+    weights = random.choice([(1, 1, 1, 1), (6, 0, 1, 0), (6, 1, 1, 1), (2, 0, 0, 3), (2, 3, 0, 0)])
+    flushes, most_operands = random.choice([0, 0.1, 0.6]), random.randint(1, 4)
+    priorities = random.choice([[0], [0, 1], range(-5, 6)])
+    for task in range(random.choice([3, 10, 25, 60])):
+        if random.random() < 0.03:
+            high = random.randint(1, 8)
+            builder.window(high, low=random.randint(0, high))
+        chosen = random.choices(tiles, k=random.randint(random.random() > 0.1, most_operands))
+        operands = [
+            (tile, Access.W if tile in empty else random.choices(MODES, weights)[0])
+            for tile in chosen
+        ]
+        operands += [tile for tile in scratches if random.random() < 0.2]
+        after = [random.randrange(task)] if task and random.random() < 0.1 else []
+        kernel = call(random.choice(kernels))
+        builder.task(kernel, *operands, priority=random.choice(priorities), after=after)
+        empty.difference_update(chosen)
+        if random.random() < flushes:
+            builder.flush(random.choice(chosen or tiles))
+    return builder.build()
+
+
+def _topology(random, gpus):
+    links = {}
+
+    def link(name):
+        rate, latency = random.choice([1e9, 4e9, 16e9]), random.choice([0, 1e-5, 3e-4])
+        return links.setdefault(name, Link(name, rate, latency)).name
+
+    names = [f"gpu{index}" for index in range(gpus)]
+    shared = [link("bus")] if random.random() < 0.6 else []
+    duplex, peers = random.random() < 0.5, random.choice([0, 0, 0.5, 1, 1])
+    routes = []
+    for name in names:
+        routes.append(Route("host", name, [link(name), *shared]))
+        routes.append(Route(name, "host", [link(f"{name} up" if duplex else name), *shared]))
+        for other in names:
+            if other != name and random.random() < peers:
+                through_host = [link(name), *shared, *shared, link(other)]
+                crossed = through_host if random.random() < 0.5 else [link(f"{name}>{other}")]
+                routes.append(Route(name, other, crossed))
+    return list(links.values()), routes
+
+
+def _network(random):
+    return Network(
+        crosstraffic=random.choice([0, 0.05]),
+        weight_s=random.choice([0, 20537]),
+        bandwidth_factor=random.choice([1, 0.97]),
+        latency_factor=random.choice([1, 1, 13.01]),
+        tcp_gamma=random.choice([0, 0, 4 * MIB]),
+    )
+
+
+def _runtime(random):
+    settings = {"pipeline_depth": random.randint(1, 4), "usable_gpu_memory": 1.0}
+    if random.random() < 0.3:
+        for name in ("max_fetches", "max_prefetches", "max_idle_transfers"):
+            settings[name] = random.choice([1, 2, 10])
+    if random.random() < 0.3:
+        settings["min_clean_share"], settings["target_clean_share"] = random.choice(
+            [(0, 0), (0.5, 0.75), (1, 1)]
+        )
+    settings["prefetch"] = random.random() < 0.9
+    return random.choice([free_runtime, simdla.RuntimeSettings])(**settings)
+
+
+def _calibration(random):
+    # Round times make events coincide, which is where ties go wrong.
+    round_times = random.random() < 0.5
+    rows = []
+    for kernel, devices in KERNELS.items():
+        for device in devices:
+            seconds = (
+                random.choice([2**-10, 2**-8]) if round_times else 10 ** random.uniform(-5, -2)
+            )
+            first = random.choice([None, 3 * seconds])
+            rows.append(
+                Timing(kernel=kernel, device=device, nb=1, mean_s=seconds, first_call_s=first)
+            )
+    return rows
