@@ -1,5 +1,6 @@
 """What only a real process shows: its imports, its streams and its signals."""
 
+import json
 import os
 import subprocess
 import sys
@@ -54,6 +55,11 @@ def test_a_closed_pipe_ends_quietly(python, arguments):
     done = python("-m", "simdla", *arguments, stdout=writer)
     os.close(writer)
     assert (done.returncode, done.stderr) == (141, b"")
+
+
+def test_warnings_stay_out_of_the_json_when_stderr_is_closed(tmp_path):
+    command = ["sh", "-c", '"$@" 2>&-', "sh", sys.executable, "-m", "simdla", *RUN, "--json"]
+    assert json.loads(subprocess.check_output(command, cwd=tmp_path))["warnings"]
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")

@@ -106,8 +106,8 @@ def _usage_message(error: click.ClickException) -> str:
         valid = [*_long_options(context.command), "--help"]
         return str(unknown_name("option", error.option_name, valid))
     message = error.format_message().rstrip(".")
-    command = "simdla" if context is None else context.command_path
-    return f"{message[:1].lower()}{message[1:]}. See '{command} --help'."
+    remedy = "--help" if context is None else f"'{context.command_path} --help'"
+    return f"{message[:1].lower()}{message[1:]}. See {remedy}."
 
 
 def _long_options(command: click.Command) -> list[str]:

@@ -64,7 +64,7 @@ PLATFORM = Option(
 
 #: The arguments of `Platform.replace`.
 RESOURCES = (
-    Option("cpus", "-t --cpus", int, "COUNT", "CPU workers. Default: the cores, less one per GPU."),
+    Option("cpus", "-t --cpus --threads", int, "COUNT", "CPU workers. Default: cores less GPUs."),
     Option("gpus", "-g --gpus", int, "COUNT", "GPU workers. Default: all the GPUs."),
     Option("gpu_memory", "--gpu-memory", str, "SIZE", "Usable memory per GPU, such as 8GiB."),
 )

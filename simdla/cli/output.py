@@ -33,7 +33,8 @@ def print_json(data: object) -> None:
 
 def notice(kind: str, message: str) -> None:
     """Print a "note", "warning" or "error" on standard error."""
-    print(f"{kind}: {message}", file=sys.stderr, flush=True)
+    if sys.stderr is not None:  # With it closed, print would fall back on standard output.
+        print(f"{kind}: {message}", file=sys.stderr, flush=True)
 
 
 def table(align: str, rows: Iterable[Sequence[str]]) -> str:
