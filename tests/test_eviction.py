@@ -101,3 +101,11 @@ def test_two_full_gpus_can_swap_their_tiles(peers, scheduler):
     assert sorted(rows(result.buffers, "tile", "memory")) == [
         (tile, gpu) for tile in "ab" for gpu in ("gpu0", "gpu1")
     ]
+
+
+def test_gridlocked_gpus_go_through_the_host_without_waiting_for_other_tasks():
+    graph = Sketch(a=2, b=2).task("gpu", W="a").task("gpu", W="b")
+    graph.task("gpu", RW="b", after=[0]).task("gpu", RW="a", after=[1]).task("slow")
+    times = TIMES | {"slow": (1000, None)}
+    result = graph.run(machine(times, cpus=1, gpus=2, memory=2, peers=True, pipeline_depth=1))
+    assert starts(result) == [0, 0, 5, 5, 0]

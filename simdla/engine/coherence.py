@@ -158,6 +158,47 @@ class Coherence:
             position += 1
         requests.pop(position)
 
+    def break_gridlock(self, memory: Memory) -> None:
+        """Send through the host what stuck GPUs wait to copy from each other.
+
+        Each is full of the sources of the others' requests, where StarPU would hang. The host
+        always has room. `memory` is starved, and its driver is about to sleep with no kernel.
+        """
+        stuck = [each for each in self.memories if each.starved and self._is_still(each, memory)]
+        for each in stuck:
+            copy = each.oldest
+            while copy is not None:
+                for request in list(copy.tile.requests):
+                    if request.source is copy and request.target.memory in stuck:
+                        self._divert(request, copy)
+                copy = copy.newer
+
+    def _is_still(self, memory: Memory, caller: Memory) -> bool:
+        """Whether a GPU has no kernel, transfer or eviction whose end might make room."""
+        driver = self.channel(memory.index, memory.index).threads[0]
+        if memory is not caller and (memory.reclaiming or driver.due != NEVER):
+            return False
+        for channel in [*self.channels[memory.index], self.channel(memory.index, HOST)]:
+            if channel is not None and len(channel.running) > 0:
+                return False
+        return True
+
+    def _divert(self, request: Request, source: Copy) -> None:
+        """Turn an unstarted copy between GPUs into two hops, so that its source can be evicted."""
+        host = source.tile.copies[HOST]
+        source.pins -= 1
+        host.pins += 1
+        request.source = host
+        self.channel(source.memory.index, source.memory.index).threads[0].wake()
+        if request.rides:
+            return
+        request.channel.dequeue(request)
+        request.channel = self.channel(HOST, request.target.memory.index)
+        if host.valid:
+            request.post()
+        else:
+            _chain(self._join_or_post(source, host, READS, FETCH, None), request)
+
     def _is_free_to_allocate(self, target: Copy, mode: int) -> bool:
         """Without GPUs, host memory is not pinned, and a buffer there needs no request."""
         return len(self.memories) == 1 and not mode & READS

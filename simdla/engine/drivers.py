@@ -101,6 +101,10 @@ class Driver(Worker):
                 yield self._fetch_inputs()
             elif not self.signalled:
                 alarm = launched[0].end if len(launched) > 0 else NEVER
+                if alarm == NEVER and self._own.memory.starved:
+                    self._coherence.break_gridlock(self._own.memory)
+                    if self.signalled:
+                        continue
                 yield self.sleep(max(alarm, self.calendar.now))
 
     def request_inputs(self, task: Task, via_host: bool) -> None:
