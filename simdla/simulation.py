@@ -11,7 +11,7 @@ import simpy
 from simdla import _gc
 from simdla.engine.calendar import NEVER
 from simdla.engine.core import Engine
-from simdla.engine.jobs import ON_CPU, ON_GPU, Form, Job
+from simdla.engine.jobs import Form, Job
 from simdla.engine.policy import Policy
 from simdla.engine.record import Record
 from simdla.engine.view import View
@@ -112,8 +112,10 @@ def _run(setup: Setup, figure: str = "seconds") -> Record:
     with _gc.paused():
         env = simpy.Environment()
         runtime = _Runtime(env, setup.plan.machine, registry.factory(setup.scheduler, setup.seed))
-        record = env.run(runtime.submit(setup, figure))
-        runtime.engine.discard()
+        ending = runtime.submit(setup, figure)
+        job = runtime.engine.running[0]
+        record = env.run(ending)
+        runtime.engine.discard(job)
     assert isinstance(record, Record)
     return record
 
@@ -121,18 +123,18 @@ def _run(setup: Setup, figure: str = "seconds") -> Record:
 def _forms(setup: Setup, figure: str) -> list[Form]:
     plan = setup.plan
     flow = plan.graph._flow
-    devices = [ON_GPU if worker.device == "gpu" else ON_CPU for worker in plan.machine.workers]
+    memories = [worker.memory for worker in plan.machine.workers]
     forms = []
     for call, modes, durations in zip(flow.calls, flow.modes, plan.durations, strict=True):
         form = Form(call.name, modes)
-        for device, duration in zip(devices, durations, strict=True):
+        for memory, duration in zip(memories, durations, strict=True):
             if duration is None:
-                form.add_worker(device, NEVER, NEVER, 0.0, 0.0)
+                form.add_worker(memory, NEVER, NEVER, 0.0, 0.0)
                 continue
             seconds = getattr(duration, figure)
             first_call = duration.first_call if setup.cold else None
             extra = 0.0 if first_call is None else first_call - duration.seconds
-            form.add_worker(device, seconds, seconds, 0.0, extra)
+            form.add_worker(memory, seconds, seconds, 0.0, extra)
         forms.append(form)
     return forms
 

@@ -8,14 +8,22 @@ from typing import Final
 NEVER: Final = float("inf")
 
 
+class Alarm:
+    """An actor's place in the calendar."""
+
+    def __init__(self, actor: Actor) -> None:
+        self.actor = actor
+        self.due = NEVER
+        self.ticket = 0  # among those due at once, the one that was set first rings first
+        self.slot = -1  # its index in the calendar's heap
+
+
 class Actor:
     """Something that acts at a time of its choosing. It is in the calendar at most once."""
 
     def __init__(self, calendar: Calendar) -> None:
         self.calendar = calendar
-        self.due = NEVER
-        self.ticket = 0  # among actors due at once, the one that asked first goes first
-        self.slot = -1  # its place in the calendar's heap
+        self.alarm = Alarm(self)
 
     def resume(self) -> float:
         """Act now, and return the time to act next."""
@@ -33,7 +41,9 @@ class Thread(Actor):
 
     def resume(self) -> float:
         self.asleep = False
-        return next(self.body, NEVER)
+        for due in self.body:
+            return due
+        return NEVER
 
     def wake(self) -> None:
         """Have it look for work again: now if it sleeps, else before it next would."""
@@ -49,13 +59,13 @@ class Thread(Actor):
 
 
 class Calendar:
-    """A binary heap of actors, ordered by (due, ticket)."""
+    """A binary heap of alarms, ordered by (due, ticket)."""
 
     def __init__(self) -> None:
         self.now = 0.0
         self.next_due = NEVER
         self.interrupted = False  # set by an actor to end the current `run`
-        self._heap: list[Actor] = []
+        self._heap: list[Alarm] = []
         self._tickets = 0
 
     def run(self, until: float, budget: int) -> None:
@@ -63,7 +73,7 @@ class Calendar:
         self.interrupted = False
         while len(self._heap) > 0 and self.next_due <= until and budget > 0:
             self.now = self.next_due
-            actor = self._take_first()
+            actor = self._take_first().actor
             while True:
                 due = actor.resume()
                 budget -= 1
@@ -77,16 +87,17 @@ class Calendar:
 
     def hasten(self, actor: Actor, due: float) -> None:
         """Have the actor resume at `due`, unless it already does by then."""
-        if due >= actor.due:
+        alarm = actor.alarm
+        if due >= alarm.due:
             return
-        actor.due = due
+        alarm.due = due
         self._tickets += 1
-        actor.ticket = self._tickets
+        alarm.ticket = self._tickets
         heap = self._heap
-        slot = actor.slot
+        slot = alarm.slot
         if slot < 0:
             slot = len(heap)
-            heap.append(actor)
+            heap.append(alarm)
         while slot > 0:
             parent = heap[(slot - 1) >> 1]
             if parent.due <= due:
@@ -95,12 +106,12 @@ class Calendar:
             above = parent.slot
             parent.slot = slot
             slot = above
-        heap[slot] = actor
-        actor.slot = slot
+        heap[slot] = alarm
+        alarm.slot = slot
         if due < self.next_due:
             self.next_due = due
 
-    def _take_first(self) -> Actor:
+    def _take_first(self) -> Alarm:
         heap = self._heap
         first = heap[0]
         last = heap.pop()
@@ -127,5 +138,5 @@ class Calendar:
         return first
 
 
-def _earlier(a: Actor, b: Actor) -> bool:
+def _earlier(a: Alarm, b: Alarm) -> bool:
     return a.due < b.due or (a.due == b.due and a.ticket < b.ticket)

@@ -21,12 +21,15 @@ class Coherence:
         # By destination, then source; None where there is no direct path.
         self.channels: list[list[Channel | None]] = [[None] * count for _ in range(count)]
         for i in range(count):
-            self.channels[i][i] = Channel(None, 0.0, 0.0)
+            self.channels[i][i] = Channel(self.memories[i], None, 0.0, 0.0)
         # StarPU expects every GPU in use to be sending and receiving over the same bus.
         crowding = 2.0 * (count - 1)
         for lane, path in zip(network.lanes, machine.paths, strict=True):
-            self.channels[path.destination][path.source] = Channel(
-                lane, path.expected_latency, crowding / path.expected_bandwidth
+            self.channels[lane.destination][lane.source] = Channel(
+                self.memories[lane.source],
+                lane,
+                path.expected_latency,
+                crowding / path.expected_bandwidth,
             )
 
     def channel(self, source: int, destination: int) -> Channel:
@@ -34,17 +37,15 @@ class Coherence:
         assert channel is not None
         return channel
 
-    def expected_transfer(self, task: Task, memory: int) -> float:
+    def expected_transfer(self, task: Task, memory: Memory) -> float:
         """The expected seconds to move a task's inputs there, leaving out those requested."""
         seconds = 0.0
-        modes = task.form.modes
-        for i in range(len(modes)):
-            if modes[i] & READS:
-                target = task.tile(i).copies[memory]
-                if not target.valid and target.inbound == 0:
-                    source = self._best_source(target)
-                    if source is not None:
-                        seconds += self.expected_copy(source.memory.index, memory, target.tile.size)
+        for operand in task.operands:
+            tile = operand.tile
+            if operand.reads and not (tile.valid | tile.awaited) & memory.bit:
+                source = self._best_source(tile, memory.index)
+                if source >= 0:
+                    seconds += self.expected_copy(source, memory.index, tile.size)
         return seconds
 
     def expected_copy(self, source: int, destination: int, size: int) -> float:
@@ -52,24 +53,22 @@ class Coherence:
         if channel is None:
             to_host = self.expected_copy(source, HOST, size)
             return to_host + self.expected_copy(HOST, destination, size)
-        return channel.latency + size * channel.seconds_per_byte
+        return channel.latency + float(size) * channel.seconds_per_byte
 
     def prefetch(self, task: Task, memory: int) -> None:
         """Start moving the operands of a ready task."""
         task.prefetched = True
-        modes = task.form.modes
-        for i in range(len(modes)):
-            if modes[i] != SCRATCH:
-                self.request(task.tile(i).copies[memory], modes[i], PREFETCH, task, False)
+        for operand in task.operands:
+            if not operand.is_scratch:
+                self.request(operand.tile.copies[memory], operand.mode, PREFETCH, task, False)
 
     def fetch(self, task: Task, target: Copy, mode: int, via_host: bool) -> None:
         """Have `task.missing` count this operand until its copy can be used."""
         if mode == SCRATCH and target.buffer is not None:
             return
-        if mode == WRITES and not target.valid:
+        if mode == WRITES and not target.is_valid():
             # The old content is dead, and must not keep a full memory from being cleared.
-            for copy in target.tile.copies:
-                copy.invalidate()
+            target.tile.valid = 0
         request = self.request(target, mode, FETCH, task, via_host)
         if request is not None:
             request.waiters.append(task)
@@ -77,7 +76,7 @@ class Coherence:
 
     def flush(self, tile: Tile) -> None:
         """Write a tile back when the bus is idle, and have its GPU copies evicted early."""
-        if tile.has_home and tile.holders > 0:
+        if tile.has_home and tile.valid != 0:
             for copy in tile.copies:
                 if copy.buffer is not None and not copy.memory.is_host:
                     copy.memory.retire(copy)
@@ -93,15 +92,15 @@ class Coherence:
         tile = target.tile
         # A late read would otherwise mark an old copy valid while the new one is being written.
         must_drain = urgency == FETCH and (mode & WRITES) != 0 and len(tile.requests) > 0
-        if not target.valid and not must_drain and self._is_free_to_allocate(target, mode):
+        if not target.is_valid() and not must_drain and self._is_free_to_allocate(target, mode):
             if target.buffer is None:
                 target.memory.add(target, self.calendar.now)
             target.validate()
-        if target.valid and not must_drain:
+        if target.is_valid() and not must_drain:
             self._reuse(target, mode, urgency, task)
             return None
         last: Request | None = None
-        if mode & READS and not target.valid:
+        if mode & READS and not target.is_valid():
             last = self._route(target, mode, urgency, task, via_host)
         elif not must_drain:
             last = self._join_or_post(None, target, mode, urgency, task)
@@ -142,6 +141,8 @@ class Coherence:
         """Let go of all that a request holds."""
         target = request.target
         target.inbound -= 1
+        if target.inbound == 0:
+            target.tile.awaited &= ~target.bit
         request.pin_target(False)
         if target.loader is request:
             target.loader = None
@@ -176,7 +177,7 @@ class Coherence:
     def _is_still(self, memory: Memory, caller: Memory) -> bool:
         """Whether a GPU has no kernel, transfer or eviction whose end might make room."""
         driver = self.channel(memory.index, memory.index).threads[0]
-        if memory is not caller and (memory.reclaiming or driver.due != NEVER):
+        if memory is not caller and (memory.reclaiming or driver.alarm.due != NEVER):
             return False
         for channel in [*self.channels[memory.index], self.channel(memory.index, HOST)]:
             if channel is not None and len(channel.running) > 0:
@@ -194,7 +195,7 @@ class Coherence:
             return
         request.channel.dequeue(request)
         request.channel = self.channel(HOST, request.target.memory.index)
-        if host.valid:
+        if host.is_valid():
             request.post()
         else:
             _chain(self._join_or_post(source, host, READS, FETCH, None), request)
@@ -214,31 +215,28 @@ class Coherence:
                 if request.task is task and request.target is target:
                     request.cancelled = True
 
-    def _best_source(self, target: Copy) -> Copy | None:
-        """The valid copy expected to arrive soonest, preferring any with a direct path."""
-        channels = self.channels[target.memory.index]
-        copies = target.tile.copies
-        best: Copy | None = None
+    def _best_source(self, tile: Tile, destination: int) -> int:
+        """The memory whose valid copy should arrive soonest, or -1 if none is valid.
+
+        One with no direct path is the last resort.
+        """
+        best = -1
         least = NEVER
-        for i in range(len(copies)):
-            if copies[i].valid:
-                channel = channels[i]
-                if channel is None:
-                    if least == NEVER:
-                        best = copies[i]
-                else:
-                    seconds = channel.latency + target.tile.size * channel.seconds_per_byte
-                    if seconds < least:
-                        best = copies[i]
-                        least = seconds
-        return best
+        for channel in self.channels[destination]:
+            if channel is not None and tile.valid & channel.source.bit:
+                seconds = channel.latency + float(tile.size) * channel.seconds_per_byte
+                if seconds < least:
+                    best = channel.source.index
+                    least = seconds
+        return best if best >= 0 else tile.valid.bit_length() - 1
 
     def _route(
         self, target: Copy, mode: int, urgency: int, task: Task | None, via_host: bool
     ) -> Request:
-        source = self._best_source(target)
+        best = self._best_source(target.tile, target.memory.index)
+        source = None if best < 0 else target.tile.copies[best]
         host = target.tile.copies[HOST]
-        if via_host and host.valid:
+        if via_host and host.is_valid():
             source = host
         if source is None or source is host or target is host:
             return self._join_or_post(source, target, mode, urgency, task)
@@ -289,6 +287,7 @@ class Coherence:
         if source is not None:
             source.pins += 1
         target.inbound += 1
+        target.tile.awaited |= target.bit
         target.tile.requests.append(request)
         return request
 

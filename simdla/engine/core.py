@@ -46,11 +46,11 @@ class Engine:
         calendar = self.calendar
         calendar.now = max(calendar.now, now)
         tasks = self.view.tasks
-        job = Job(flow, forms, self.coherence.memories, len(tasks), homes, calendar.now)
+        by_priority = self.dispatcher.policy.by_priority
+        job = Job(
+            flow, forms, self.coherence.memories, len(tasks), homes, by_priority, calendar.now
+        )
         tasks.extend(job.tasks)
-        if not self.dispatcher.policy.by_priority:
-            for task in job.tasks:
-                task.priority = 0
         self.running.append(job)
         if job.unfinished == 0:
             self._done.append(job)
@@ -76,11 +76,12 @@ class Engine:
             self._recover()
         return done
 
-    def discard(self) -> None:
-        """Let go of the tasks at once, rather than leave them all to the cycle collector."""
-        for task in self.view.tasks:
-            task.job.steps.clear()
-            task.job.tasks.clear()
+    def discard(self, job: Job) -> None:
+        """Let go of the last job at once, rather than leave it all to the cycle collector."""
+        job.steps.clear()
+        job.tasks.clear()
+        job.transfers.clear()
+        job.buffers.clear()
         self.view.tasks.clear()
 
     def _recover(self) -> None:

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from simdla.engine.calendar import NEVER, Calendar, Thread
 from simdla.engine.dispatch import Dispatcher
 from simdla.engine.jobs import Job, Task
+from simdla.engine.memory import Tile
 from simdla.engine.queues import Queue
-from simdla.graph.flow import COMMUTES, FLUSH, JOIN, is_first
+from simdla.graph.flow import FLUSH, JOIN
 from simdla.platform.settings import RuntimeSettings
 
 
@@ -49,7 +50,7 @@ class Releaser:
         if step is not None:
             if step.id < 0:
                 if _is_flush(step):
-                    self._dispatcher.coherence.flush(step.tile(0))
+                    self._dispatcher.coherence.flush(_flushed_tile(step))
                 self._ended.append(step)
             else:
                 if not self._is_placed:
@@ -85,6 +86,7 @@ class Releaser:
         if step.waits > 0:
             return False
         if step.id >= 0:
+            step.operands = step.list_operands()
             return not step.form.commutes or take_locks(step)
         if not step.counted:
             self._ended.append(step)
@@ -96,35 +98,29 @@ def take_locks(task: Task) -> bool:
 
     Locks are taken in order of tile, so that two tasks never wait for each other.
     """
-    modes = task.form.modes
     while True:
-        operand = -1
-        for i in range(len(modes)):
-            is_left = modes[i] & COMMUTES and task.tiles[i] >= task.locks
-            if is_left and (operand < 0 or task.tiles[i] < task.tiles[operand]):
-                operand = i
-        if operand < 0:
+        tile: Tile | None = None
+        for operand in task.operands:
+            is_left = operand.commutes and operand.tile.index >= task.next_lock
+            if is_left and (tile is None or operand.tile.index < tile.index):
+                tile = operand.tile
+        if tile is None:
             return True
-        tile = task.tile(operand)
-        task.locks = tile.index + 1
-        if tile.locked:
+        task.next_lock = tile.index + 1
+        if tile.lock_holder is not None:
             waiters = tile.lock_waiters
             if waiters is None:
                 waiters = tile.lock_waiters = Queue(True)
             waiters.append(task)
             return False
-        tile.locked = True
+        tile.lock_holder = task
 
 
-def pass_lock(task: Task, operand: int) -> Task | None:
-    """Give up any lock on an operand; return the next holder if it now has all that it needs."""
-    if not task.form.modes[operand] & COMMUTES or not is_first(task.tiles, operand):
-        return None
-    tile = task.tile(operand)
+def pass_lock(tile: Tile) -> Task | None:
+    """Give up a tile's lock; return its next holder if that now has all the locks it needs."""
     waiters = tile.lock_waiters
-    heir = None if waiters is None else waiters.head()
+    heir = tile.lock_holder = None if waiters is None else waiters.head()
     if waiters is None or heir is None:
-        tile.locked = False
         return None
     waiters.remove(heir)
     return heir if take_locks(heir) else None
@@ -132,6 +128,10 @@ def pass_lock(task: Task, operand: int) -> Task | None:
 
 def _is_flush(step: Task) -> bool:
     return step.job.flow.form[step.step] == FLUSH
+
+
+def _flushed_tile(step: Task) -> Tile:
+    return step.job.tiles[step.job.flow.tiles[step.step][0]]
 
 
 def _leave_window(step: Task) -> None:
@@ -168,7 +168,7 @@ class Submitter(Thread):
                 job.submitter = self
                 yield self.sleep(NEVER)
             # A runtime only needs a join while several of its predecessors are unfinished.
-            step.counted = step.waits > 2 or job.flow.form[step.step] != JOIN
+            step.counted = step.id >= 0 or step.waits > 2 or job.flow.form[step.step] != JOIN
             if step.counted:
                 job.in_flight += 1
             step.submitted = self.calendar.now

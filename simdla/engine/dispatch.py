@@ -37,11 +37,10 @@ class Dispatcher:
         task.arrival = self._arrivals
         self._arrivals += 1
         self.queued += 1
-        capable = task.form.workers
-        memory = view.workers[capable[0]].memory
-        if not policy.prefetch and memory == view.workers[capable[-1]].memory:
+        teams = task.form.teams
+        if not policy.prefetch and teams[0].memory == teams[-1].memory:
             # Wherever it goes, its inputs are needed in this one memory.
-            self.prefetch(task, memory)
+            self.prefetch(task, teams[0].memory)
         if task.worker == IN_POOL:
             task.queue = IN_POOL
             view.pools[task.form.devices].append(task)
@@ -55,7 +54,7 @@ class Dispatcher:
         if policy.wake_all:
             self.call_waiting()
         elif task.worker == IN_POOL:
-            for index in capable:
+            for index in task.form.workers:
                 if view.workers[index].call():
                     break
 

@@ -7,12 +7,10 @@ from collections.abc import Iterator
 from simdla.engine.calendar import NEVER
 from simdla.engine.dependencies import Releaser, pass_lock
 from simdla.engine.dispatch import Dispatcher
-from simdla.engine.jobs import ON_CPU, ON_GPU, Job, Task
-from simdla.engine.memory import Copy
+from simdla.engine.jobs import NO_OPERANDS, ON_CPU, ON_GPU, Job, Task
 from simdla.engine.mover import Lock, Mover
 from simdla.engine.network import Network
 from simdla.engine.workers import Worker
-from simdla.graph.flow import SCRATCH, WRITES
 from simdla.platform.machine import HOST, Machine
 
 
@@ -109,9 +107,8 @@ class Driver(Worker):
 
     def request_inputs(self, task: Task, via_host: bool) -> None:
         task.missing = 0
-        modes = task.form.modes
-        for i in range(len(modes)):
-            self._coherence.fetch(task, self._operand(task, i), modes[i], via_host)
+        for operand in task.operands:
+            self._coherence.fetch(task, operand.tile.copies[self.memory], operand.mode, via_host)
 
     def _take(self) -> bool:
         self.fetching = self._dispatcher.pop(self)
@@ -120,29 +117,27 @@ class Driver(Worker):
     def _fetch_inputs(self) -> float:
         task = self.fetching
         assert task is not None
+        if task.form.has_scratch:
+            for i, operand in enumerate(task.operands):
+                if operand.is_scratch:
+                    private = task.job.scratch(operand.tile.index, self.index)
+                    task.operands[i] = private.operand(operand.mode)
         self._hold_operands(task, 1)
         self.request_inputs(task, False)
-        return self.calendar.now + self._fetch_s * len(task.tiles)
-
-    def _operand(self, task: Task, operand: int) -> Copy:
-        if task.form.modes[operand] == SCRATCH:
-            return task.job.scratch(task.tiles[operand], self.index).copies[self.memory]
-        return task.tile(operand).copies[self.memory]
+        return self.calendar.now + self._fetch_s * float(len(task.operands))
 
     def _hold_operands(self, task: Task, change: int) -> None:
-        modes = task.form.modes
-        for i in range(len(modes)):
-            copy = self._operand(task, i)
-            copy.pins += change
-            if modes[i] & WRITES:
-                copy.tile.writers += change
+        for operand in task.operands:
+            operand.tile.copies[self.memory].pins += change
+            if operand.writes:
+                operand.tile.writers += change
 
     def _accept_inputs(self, task: Task) -> None:
         self.fetching = None
         task.fetched = self.calendar.now
         if task.prefetched:
-            for i in range(len(task.tiles)):
-                copy = task.tile(i).copies[self.memory]
+            for operand in task.operands:
+                copy = operand.tile.copies[self.memory]
                 if copy.wanted > 0:
                     copy.wanted -= 1
 
@@ -165,12 +160,13 @@ class Driver(Worker):
         self._hold_operands(task, -1)
         task.thread = None
         if task.form.commutes:
-            for i in range(len(task.tiles)):
-                heir = pass_lock(task, i)
+            for operand in task.operands:
+                heir = pass_lock(operand.tile) if operand.tile.lock_holder is task else None
                 if heir is not None:
                     yield releaser.begin(heir)
                     while (due := releaser.proceed()) != NEVER:
                         yield due
+        task.operands = NO_OPERANDS
         self.note_finished(task)
         self._dispatcher.policy.finished(task.id, self.index)
         job = task.job

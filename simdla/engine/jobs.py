@@ -6,10 +6,10 @@ import math
 from typing import Final
 
 from simdla.engine.calendar import NEVER, Thread
-from simdla.engine.memory import Buffer, Copy, Memory, Tile
+from simdla.engine.memory import Buffer, Copy, Memory, Operand, Tile
 from simdla.engine.network import Transfer
 from simdla.engine.queues import Entry
-from simdla.graph.flow import COMMUTES, Flow
+from simdla.graph.flow import COMMUTES, SCRATCH, Flow
 from simdla.platform.machine import HOST
 
 # Where a task may run, as bits.
@@ -21,6 +21,19 @@ IN_POOL: Final = -1
 NOT_QUEUED: Final = -2
 
 
+class Team:
+    """Consecutive workers that share a memory and are expected to take equally long."""
+
+    def __init__(self, first: int, memory: int, expected: float) -> None:
+        self.first = first
+        self.stop = first + 1
+        self.memory = memory
+        self.expected = expected
+
+    def would_take(self, worker: int, memory: int, expected: float) -> bool:
+        return worker == self.stop and memory == self.memory and expected == self.expected
+
+
 class Form:
     """What the tasks of one call and one set of access modes have in common on a machine."""
 
@@ -28,8 +41,10 @@ class Form:
         self.kernel = kernel
         self.modes = modes
         self.commutes = any(mode & COMMUTES for mode in modes)
+        self.has_scratch = SCRATCH in modes
         self.devices = 0
         self.workers: list[int] = []  # those that can run it
+        self.teams: list[Team] = []  # the same, in runs of alike workers
         # Per worker. Schedulers see only `expected`, which is NEVER where it cannot run.
         self.expected: list[float] = []
         self.seconds: list[float] = []
@@ -37,11 +52,17 @@ class Form:
         self.first_call: list[float] = []  # what the kernel's first call there takes on top
 
     def add_worker(
-        self, device: int, expected: float, seconds: float, spread: float, first_call: float
+        self, memory: int, expected: float, seconds: float, spread: float, first_call: float
     ) -> None:
+        worker = len(self.expected)
         if expected != NEVER:
-            self.devices |= device
-            self.workers.append(len(self.expected))
+            self.devices |= ON_CPU if memory == HOST else ON_GPU
+            self.workers.append(worker)
+            last = self.teams[-1] if len(self.teams) > 0 else None
+            if last is not None and last.would_take(worker, memory, expected):
+                last.stop += 1
+            else:
+                self.teams.append(Team(worker, memory, expected))
         self.expected.append(expected)
         self.seconds.append(seconds)
         self.spread.append(spread)
@@ -49,6 +70,7 @@ class Form:
 
 
 NO_FORM: Final = Form("", [])
+NO_OPERANDS: Final[list[Operand]] = []
 
 
 class Task(Entry):
@@ -56,16 +78,16 @@ class Task(Entry):
 
     def __init__(self, job: Job, step: int, form: Form, identity: int) -> None:
         flow = job.flow
-        super().__init__(flow.priority[step])
+        super().__init__(flow.priority[step] if job.uses_priorities else 0)
         self.job = job
         self.step = step
         self.id = identity
         self.form = form
-        self.tiles = flow.tiles[step]
+        self.operands = NO_OPERANDS  # filled in only from when it is ready until it has ended
         self.waits = flow.waits[step] + 1  # its submission counts as one more predecessor
         self.counted = True  # false for a join that proved needless, which costs nothing
         self.notified = 0  # how many of its successors know that it has ended
-        self.locks = 0  # how many of its operands it has passed in taking locks
+        self.next_lock = 0  # it holds, or waits for, all the locks it needs on tiles before this
         self.queue = NOT_QUEUED
         self.arrival = 0  # its rank among the tasks that became ready
         self.prefetched = False
@@ -80,8 +102,10 @@ class Task(Entry):
         self.start = NEVER
         self.end = NEVER
 
-    def tile(self, operand: int) -> Tile:
-        return self.job.tiles[self.tiles[operand]]
+    def list_operands(self) -> list[Operand]:
+        job = self.job
+        modes = self.form.modes
+        return [job.tiles[t].operand(modes[i]) for i, t in enumerate(job.flow.tiles[self.step])]
 
     def duration(self, worker: int) -> float:
         """What it really takes there: the mean, or a log-normal draw that keeps the mean."""
@@ -103,10 +127,12 @@ class Job:
         memories: list[Memory],
         first_id: int,
         homes: bool,
+        uses_priorities: bool,
         now: float,
     ) -> None:
         self.flow = flow
         self.forms = forms
+        self.uses_priorities = uses_priorities
         self.first_id = first_id  # ids are unique over the jobs of an engine
         self.luck: list[float] = []  # per task, a standard normal draw; empty without noise
         self.start = now

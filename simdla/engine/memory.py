@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Final
 
 from simdla.engine.calendar import NEVER
 from simdla.engine.queues import Queue
+from simdla.graph.flow import COMMUTES, READS, SCRATCH, WRITES
 from simdla.platform.machine import HOST, Machine
 
 if TYPE_CHECKING:
@@ -24,11 +25,32 @@ class Tile:
         self.size = size
         self.has_home = has_home
         self.copies: list[Copy] = []  # one per memory
-        self.holders = 0  # how many of them are valid
+        self.valid = 0  # the bits of the memories whose copy is valid
+        self.awaited = 0  # the bits of those towards which there is a request
         self.requests: list[Request] = []  # the unfinished ones
         self.writers = 0  # tasks that write it and that a worker has taken
-        self.locked = False  # held by a commuting task
+        self.lock_holder: Task | None = None  # the one commuting task that may be ready
         self.lock_waiters: Queue[Task] | None = None
+        self._operands: list[Operand] = []
+
+    def operand(self, mode: int) -> Operand:
+        for operand in self._operands:
+            if operand.mode == mode:
+                return operand
+        self._operands.append(Operand(self, mode))
+        return self._operands[-1]
+
+
+class Operand:
+    """A tile with an access mode. The tasks that use it so share one."""
+
+    def __init__(self, tile: Tile, mode: int) -> None:
+        self.tile = tile
+        self.mode = mode
+        self.reads = (mode & READS) != 0
+        self.writes = (mode & WRITES) != 0
+        self.commutes = (mode & COMMUTES) != 0
+        self.is_scratch = mode == SCRATCH
 
 
 class Buffer:
@@ -47,7 +69,7 @@ class Copy:
     def __init__(self, tile: Tile, memory: Memory) -> None:
         self.tile = tile
         self.memory = memory
-        self.valid = False
+        self.bit = memory.bit
         self.buffer: Buffer | None = None  # an invalid copy keeps its buffer until evicted
         self.pins = 0  # tasks and requests that forbid evicting it
         self.wanted = 0  # waiting tasks that it was prefetched for
@@ -57,28 +79,20 @@ class Copy:
         self.older: Copy | None = None
         self.newer: Copy | None = None
 
-    def validate(self) -> None:
-        if not self.valid:
-            self.valid = True
-            self.tile.holders += 1
-
-    def invalidate(self) -> None:
-        if self.valid:
-            self.valid = False
-            self.tile.holders -= 1
-
-    def make_owner(self) -> None:
-        """Make this the only valid copy."""
-        self.validate()
-        if self.tile.holders > 1:
-            for copy in self.tile.copies:
-                if copy is not self:
-                    copy.invalidate()
-        if self.clean and self.tile.has_home:
-            self.memory.mark(self, False)
+    def is_valid(self) -> bool:
+        return (self.tile.valid & self.bit) != 0
 
     def is_owner(self) -> bool:
-        return self.valid and self.tile.holders == 1
+        """Whether it is the only valid copy."""
+        return self.tile.valid == self.bit
+
+    def validate(self) -> None:
+        self.tile.valid |= self.bit
+
+    def make_owner(self) -> None:
+        self.tile.valid = self.bit
+        if self.clean and self.tile.has_home:
+            self.memory.mark(self, False)
 
     def is_evictable(self, for_prefetch: bool) -> bool:
         if self.pins > 0 or (for_prefetch and self.wanted > 0):
@@ -93,6 +107,7 @@ class Memory:
     def __init__(self, index: int, machine: Machine) -> None:
         capacity = machine.memories[index].capacity
         self.index = index
+        self.bit = 1 << index
         self.is_host = index == HOST
         self.capacity: int = -1 if capacity is None else capacity
         self.used = 0
@@ -137,7 +152,7 @@ class Memory:
         self.used += tile.size
         if not self.is_host:
             tile.job.buffers.append(buffer)
-            copy.clean = tile.has_home and tile.copies[HOST].valid
+            copy.clean = tile.has_home and tile.copies[HOST].is_valid()
             self._insert(copy, None)
 
     def drop(self, copy: Copy, now: float) -> None:
@@ -146,7 +161,7 @@ class Memory:
         assert buffer is not None
         buffer.end = now
         copy.buffer = None
-        copy.invalidate()
+        copy.tile.valid &= ~self.bit
         self.used -= copy.tile.size
         self._unlink(copy)
 

@@ -66,11 +66,11 @@ class Mover:
     def has_work(self) -> bool:
         """Whether `serve` could do anything. Most passes stop here."""
         for channel in self.channels:
-            if channel.arrival(self.calendar.now) is not None:
+            if channel.has_arrival():
                 return True
             if channel.queued > 0:
-                for urgency in range(IDLE + 1):
-                    if self._startable(channel, urgency) > 0:
+                for urgency, queue in enumerate(channel.queues):
+                    if queue.size > 0 and len(channel.running) < self._limits[urgency]:
                         return True
         return self._is_short_of_clean(self._min_clean)
 
@@ -86,7 +86,11 @@ class Mover:
                 if urgency == IDLE and _any_running(channels):
                     break
                 for channel in channels:
-                    if out_of_memory or self._startable(channel, urgency) <= 0:
+                    if (
+                        out_of_memory
+                        or channel.queued == 0
+                        or not self._startable(channel, urgency)
+                    ):
                         continue
                     refused: list[Request] = []
                     for request in self._take(channel, urgency):
@@ -107,7 +111,8 @@ class Mover:
                     self._put_back(refused)
 
     def _startable(self, channel: Channel, urgency: int) -> int:
-        return min(channel.queues[urgency].size, self._limits[urgency] - len(channel.running))
+        room = max(self._limits[urgency] - len(channel.running), 0)
+        return min(channel.queues[urgency].size, room)
 
     def _take(self, channel: Channel, urgency: int) -> list[Request]:
         """The requests for this pass. One that turns out to need no transfer still uses a turn."""
@@ -141,7 +146,7 @@ class Mover:
             self.thread.signalled = True
             return False
         target.loader = request
-        if target.valid:
+        if target.is_valid():
             self._complete(request)
             return False
         request.pin_target(True)
@@ -153,24 +158,22 @@ class Mover:
         tile = request.target.tile
         transfer = Transfer(lane, tile.index, tile.size, self.thread)
         transfer.urgency = request.urgency
-        request.transfer = transfer
-        request.channel.running.append(request)
+        request.channel.start(request, transfer)
         tile.job.transfers.append(transfer)
         self.network.send(transfer)
         self.thread.signalled = True
 
     def _acknowledge(self, channels: list[Channel]) -> None:
         for channel in channels:
-            while (request := channel.arrival(self.calendar.now)) is not None:
-                channel.running.pop(0)
-                self._complete(request)
+            while channel.has_arrival():
+                self._complete(channel.take_arrival())
 
     def _complete(self, request: Request) -> None:
         self.coherence.complete(request)
         self.thread.signalled = True
 
     def _is_short_of_clean(self, share: float) -> bool:
-        return self.memory.clean_count + 1 <= self.memory.count * share + 1e-9
+        return float(self.memory.clean_count + 1) <= float(self.memory.count) * share + 1e-9
 
     def _clean(self) -> None:
         """Write the oldest dirty copies back early, so that evicting them will not block."""
@@ -183,7 +186,7 @@ class Mover:
                     skipped = True
                 else:
                     memory.mark(copy, True)
-                    if copy.tile.holders > 0:
+                    if copy.tile.valid != 0:
                         self.coherence.write_back(copy.tile, IDLE)
             copy = copy.newer
             if not skipped:
@@ -235,7 +238,7 @@ class Mover:
                 # Freeing synchronises the devices.
                 for transfer in list(self.network.unfinished):
                     while transfer.end == NEVER:
-                        yield self.network.due
+                        yield self.network.alarm.due
         self.thread.signalled = self.thread.signalled or wanted <= 0
 
     def _serve_while_blocked(self) -> Iterator[float]:

@@ -34,12 +34,12 @@ class Queue(Generic[E]):
     def __init__(self, by_priority: bool) -> None:
         self.by_priority = by_priority
         self.levels: list[Level] = []  # by rising priority, and none is empty
+        self.top: Level | None = None  # the last of those
         self.size = 0
 
     def head(self) -> E | None:
-        if self.size == 0:
-            return None
-        return cast("E", self.levels[-1].first)
+        top = self.top
+        return None if top is None else cast("E", top.first)
 
     def append(self, entry: E) -> Level:
         level = self._admit(entry)
@@ -81,7 +81,11 @@ class Queue(Generic[E]):
         entry.behind = None
         self.size -= 1
         if level.first is None:
-            self.levels.pop(self._position(level.priority))
+            if level is self.top:
+                self.levels.pop()
+                self.top = self.levels[-1] if self.size > 0 else None
+            else:
+                self.levels.pop(self._position(level.priority))
         return level
 
     def entries(self) -> list[E]:
@@ -96,13 +100,16 @@ class Queue(Generic[E]):
 
     def _admit(self, entry: E) -> Level:
         priority = entry.priority if self.by_priority else 0
-        levels = self.levels
-        position = self._position(priority)
-        if position == len(levels):
-            levels.append(Level(priority))
-        elif levels[position].priority != priority:
-            levels.insert(position, Level(priority))
-        level = levels[position]
+        level = self.top
+        if level is None or level.priority < priority:
+            level = self.top = Level(priority)
+            self.levels.append(level)
+        elif level.priority > priority:
+            position = self._position(priority)
+            level = self.levels[position]
+            if level.priority != priority:
+                level = Level(priority)
+                self.levels.insert(position, level)
         entry.level = level
         self.size += 1
         return level

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Final
 
-from simdla.engine.calendar import Thread
-from simdla.engine.memory import Copy
+from simdla.engine.calendar import NEVER, Thread
+from simdla.engine.memory import Copy, Memory
 from simdla.engine.network import Lane, Transfer
 from simdla.engine.queues import Entry, Queue
 
@@ -22,7 +22,10 @@ URGENCY_NAMES: Final = ("fetch", "prefetch", "idle")
 class Channel:
     """The requests from one memory to another. With no lane, those that move nothing."""
 
-    def __init__(self, lane: Lane | None, latency: float, seconds_per_byte: float) -> None:
+    def __init__(
+        self, source: Memory, lane: Lane | None, latency: float, seconds_per_byte: float
+    ) -> None:
+        self.source = source
         self.lane = lane
         # What schedulers expect of a transfer here.
         self.latency = latency
@@ -30,6 +33,7 @@ class Channel:
         self.queues: list[Queue[Request]] = [Queue(True) for _ in URGENCY_NAMES]
         self.queued = 0
         self.running: list[Request] = []  # started and not yet seen to have ended, oldest first
+        self.under_way: Transfer | None = None  # the transfer of the oldest of those
         self.threads: list[Thread] = []  # those that serve it
 
     def enqueue(self, request: Request) -> None:
@@ -45,13 +49,20 @@ class Channel:
         self.queues[request.urgency].remove(request)
         self.queued -= 1
 
-    def arrival(self, now: float) -> Request | None:
-        """The oldest running request, if its transfer has ended."""
-        if len(self.running) > 0:
-            transfer = self.running[0].transfer
-            if transfer is not None and transfer.end <= now:
-                return self.running[0]
-        return None
+    def start(self, request: Request, transfer: Transfer) -> None:
+        request.transfer = transfer
+        self.running.append(request)
+        if self.under_way is None:
+            self.under_way = transfer
+
+    def has_arrival(self) -> bool:
+        """Whether the oldest running request's transfer has ended."""
+        return self.under_way is not None and self.under_way.end != NEVER
+
+    def take_arrival(self) -> Request:
+        request = self.running.pop(0)
+        self.under_way = self.running[0].transfer if len(self.running) > 0 else None
+        return request
 
 
 class Request(Entry):

@@ -9,7 +9,6 @@ from simdla.engine.coherence import Coherence
 from simdla.engine.jobs import ON_CPU, ON_GPU, Task
 from simdla.engine.queues import Queue
 from simdla.engine.workers import Worker
-from simdla.graph.flow import READS, SCRATCH
 
 # Forecasts this close are equal, so that a worker which is just ending its task counts as idle.
 TIE_S: Final = 2e-9
@@ -38,7 +37,8 @@ class View:
         return self.tasks[task].form.expected[worker]
 
     def transfer_time(self, task: int, worker: int) -> float:
-        return self.coherence.expected_transfer(self.tasks[task], self.workers[worker].memory)
+        memory = self.coherence.memories[self.workers[worker].memory]
+        return self.coherence.expected_transfer(self.tasks[task], memory)
 
     def best_worker(self, task: int, alpha: float, beta: float, data: bool, ahead: bool) -> int:
         """The first worker with the least `alpha` × expected end + `beta` × transfer time.
@@ -47,23 +47,26 @@ class View:
         least its priority.
         """
         ready = self.tasks[task]
-        expected = ready.form.expected
         now = self.calendar.now
         best = -1
         least = NEVER
-        memory = -1
-        transfer = 0.0
-        for index in ready.form.workers:
-            worker = self.workers[index]
-            if data and worker.memory != memory:
-                memory = worker.memory
-                transfer = self.coherence.expected_transfer(ready, memory)
-            backlog = worker.backlog_ahead_of(ready.priority) if ahead else worker.backlog
-            start = max(max(worker.queue_start, now) + backlog, now + transfer)
-            fitness = alpha * (start + expected[index]) + beta * transfer
-            if fitness < least - TIE_S:
-                best = index
-                least = fitness
+        for team in ready.form.teams:
+            # Neither a team nor its next worker is looked at once it cannot win.
+            if alpha * (now + team.expected) >= least:
+                continue
+            memory = self.coherence.memories[team.memory]
+            transfer = self.coherence.expected_transfer(ready, memory) if data else 0.0
+            ideal = alpha * (now + transfer + team.expected) + beta * transfer
+            index = team.first
+            while index < team.stop and ideal < least - TIE_S:
+                worker = self.workers[index]
+                backlog = worker.backlog_ahead_of(ready.priority) if ahead else worker.backlog
+                start = max(max(worker.queue_start, now) + backlog, now + transfer)
+                fitness = alpha * (start + team.expected) + beta * transfer
+                if fitness < least - TIE_S:
+                    best = index
+                    least = fitness
+                index += 1
         return best
 
     def first_queued(self, worker: int) -> int | None:
@@ -97,7 +100,7 @@ class View:
         return None
 
     def readiest(self, worker: int) -> int | None:
-        """The queued task, at least as urgent as the first, with the least left to move.
+        """Among the most urgent queued tasks, the one with the least left to move.
 
         Ties go to the least that is not on its way, then the least without a buffer, then the
         earliest.
@@ -108,23 +111,21 @@ class View:
             return None
         if best.behind is None:
             return best.id
-        threshold = best.priority
         least_absent = least_unsent = least_unplaced = -1
         task: Task | None = best
         while task is not None:
-            if task.priority >= threshold:
-                absent, unsent, unplaced = _unreadiness(task, memory)
-                if absent == 0 and unplaced == 0:
-                    return task.id
-                if absent != least_absent:
-                    better = absent < least_absent or least_absent < 0
-                elif unsent != least_unsent:
-                    better = unsent < least_unsent
-                else:
-                    better = unplaced < least_unplaced
-                if better:
-                    best = task
-                    least_absent, least_unsent, least_unplaced = absent, unsent, unplaced
+            absent, unsent, unplaced = _unreadiness(task, memory)
+            if absent == 0 and unplaced == 0:
+                return task.id
+            if absent != least_absent:
+                better = absent < least_absent or least_absent < 0
+            elif unsent != least_unsent:
+                better = unsent < least_unsent
+            else:
+                better = unplaced < least_unplaced
+            if better:
+                best = task
+                least_absent, least_unsent, least_unplaced = absent, unsent, unplaced
             task = cast("Task | None", task.behind)
         return best.id
 
@@ -132,14 +133,13 @@ class View:
 def _unreadiness(task: Task, memory: int) -> tuple[int, int, int]:
     """Bytes to read that are not valid there; those not on their way; bytes with no buffer."""
     absent = unsent = unplaced = 0
-    modes = task.form.modes
-    for i in range(len(modes)):
-        if modes[i] != SCRATCH:
-            tile = task.tile(i)
+    for operand in task.operands:
+        if not operand.is_scratch:
+            tile = operand.tile
             copy = tile.copies[memory]
             if copy.buffer is None:
                 unplaced += tile.size
-            if modes[i] & READS and not copy.valid:
+            if operand.reads and not copy.is_valid():
                 absent += tile.size
                 if copy.loader is None:
                     unsent += tile.size

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Final
 
 from simdla.errors import SimdlaError
 from simdla.platform.settings import Network, RuntimeSettings
 from simdla.units import parse_rate, parse_seconds
 
-HOST = 0  # the index of host memory
+HOST: Final = 0  # the index of host memory
 
 
 @dataclass(frozen=True)
