@@ -1,0 +1,87 @@
+"""Compare simdla with Chameleon on StarPU on SimGrid, over the runs in chameleon_results.csv.
+
+Exits with 1 if a target is missed. `--rows` prints every run.
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+import pandas as pd
+
+import simdla
+
+REFERENCE = Path(__file__).with_name("chameleon_results.csv")
+#: The most that is accepted, in percent.
+TARGETS = {"median": 2.0, "90th percentile": 6.0}
+
+
+def load_reference():
+    return pd.read_csv(REFERENCE, comment="#", index_col="id").convert_dtypes()
+
+
+def simulate(row):
+    """Run the case that one row of the reference describes."""
+    given = row.dropna()
+    inputs = given.reindex(["n", "nb", "precision", "uplo", "ib", "domain"]).dropna()
+    platform = simdla.load_platform(row.platform).replace(cpus=row.cpus, gpus=row.gpus)
+    if "gpu_memory_mib" in given:
+        platform = platform.replace(gpu_memory=row.gpu_memory_mib * 2**20)
+    graph = simdla.algorithms.get(row.op)(**inputs)
+    return simdla.simulate(
+        graph, platform, row.scheduler, forcegpu=bool(row.forcegpu), extended=given.get("extended")
+    )
+
+
+def compare(reference):
+    """Return the reference with simdla's figures, and its errors in percent."""
+    ours = pd.DataFrame(
+        [simulate(row).summary() for _, row in reference.iterrows()], index=reference.index
+    )
+    moved = reference.bytes_moved.where(reference.bytes_moved > 0)
+    return reference.assign(
+        simdla_s=ours.makespan_s,
+        same_tasks=ours.tasks == reference.tasks,
+        error=100 * (ours.makespan_s / reference.makespan_s - 1),
+        bytes_error=100 * (ours.bytes_moved / moved - 1),
+    )
+
+
+def figures(table):
+    """The spread of the absolute errors, leaving out `random`, whose draws differ."""
+    errors = table.error[table.scheduler != "random"].abs()
+    return {
+        "runs": len(errors),
+        "median": errors.median(),
+        "90th percentile": errors.quantile(0.9),
+        "worst": errors.max(),
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", action="store_true", help="print every run")
+    arguments = parser.parse_args()
+    table = compare(load_reference())
+    judged = table[table.scheduler != "random"]
+    shown = ["platform", "op", "n", "nb", "cpus", "gpus", "scheduler", "makespan_s", "simdla_s"]
+    shown += ["error", "sensitivity_pct"]
+    worst = judged.loc[judged.error.abs().nlargest(12).index]
+    print("All runs:" if arguments.rows else "The largest errors:")
+    print((table if arguments.rows else worst)[shown].round(3).to_string(), end="\n\n")
+    for column in ("scheduler", "op", "platform"):
+        groups = {name: figures(rows) for name, rows in judged.groupby(column)}
+        print(pd.DataFrame.from_dict(groups, orient="index").round(2).to_string(), end="\n\n")
+    overall = figures(table)
+    print(f"Task counts equal: {table.same_tasks.sum()} of {len(table)} runs")
+    print(f"Bytes moved, median error: {judged.bytes_error.abs().median():.2f} %")
+    print(f"Makespan error over {overall.pop('runs')} runs:")
+    for name, value in overall.items():
+        target = f" (target: at most {TARGETS[name]:g} %)" if name in TARGETS else ""
+        print(f"  {name}: {value:.2f} %{target}")
+    met = table.same_tasks.all() and all(overall[name] <= TARGETS[name] for name in TARGETS)
+    return 0 if met else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
