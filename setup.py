@@ -19,10 +19,8 @@ COMPILED = (
     "simdla/engine/*.py",
     "simdla/graph/flow.py",
     "simdla/algorithms/_nests/*.py",
-    "simdla/schedulers/deque_model.py",
-    "simdla/schedulers/eager.py",
-    "simdla/schedulers/lottery.py",
-    "simdla/schedulers/stealing.py",
+    "simdla/graph/paths.py",
+    "simdla/schedulers/policies/*.py",
 )
 DATA = {"platforms": ("*.toml",), "calibration": ("*.csv", "README.md")}
 LIBRARY = "simdla._compiled"

@@ -17,7 +17,9 @@ from simdla.platform.model import (
     Timing,
 )
 from simdla.results.result import Result
+from simdla.schedulers import Scheduler
 from simdla.simulation import simulate
+from simdla.timing.ranks import upward_ranks
 
 __version__ = "0.1.0"
 
@@ -34,6 +36,7 @@ __all__ = [
     "Result",
     "Route",
     "RuntimeSettings",
+    "Scheduler",
     "SimdlaError",
     "SimdlaWarning",
     "Tile",
@@ -46,4 +49,5 @@ __all__ = [
     "save_platform",
     "schedulers",
     "simulate",
+    "upward_ranks",
 ]

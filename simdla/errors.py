@@ -38,6 +38,13 @@ def whole_number(what: str, value: object, minimum: int | None = None) -> int:
     return number
 
 
+def flag(what: str, value: object) -> bool:
+    """Return `value` as a plain bool; numpy's are welcome."""
+    if getattr(value, "ndim", 0) != 0 or value not in (True, False):
+        raise SimdlaError(f"{what} must be True or False, not {value!r}.")
+    return bool(value)
+
+
 def real_number(what: str, value: object, *, positive: bool = False) -> float:
     """Return `value` as a finite float that is not negative, nor zero if `positive`."""
     if not isinstance(value, numbers.Real) or isinstance(value, bool) or not math.isfinite(value):

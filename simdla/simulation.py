@@ -15,14 +15,13 @@ from simdla.engine.jobs import Form, Job
 from simdla.engine.policy import Policy
 from simdla.engine.record import Record
 from simdla.engine.view import View
-from simdla.errors import SimdlaError, SimdlaWarning, whole_number
+from simdla.errors import SimdlaError, SimdlaWarning
 from simdla.graph import Graph
 from simdla.platform.machine import Machine
 from simdla.platform.model import Platform
 from simdla.results.result import Result
-from simdla.results.setup import Setup
-from simdla.schedulers import registry
-from simdla.timing.plan import make_plan
+from simdla.results.setup import Setup, make_setup
+from simdla.schedulers.base import Scheduler, fresh_copy
 
 #: The most events in one burst, so that Ctrl-C is seen soon.
 _BURST = 100_000
@@ -31,41 +30,51 @@ _BURST = 100_000
 def simulate(
     graph: Graph,
     platform: Platform,
-    scheduler: str | None = None,
+    scheduler: str | Scheduler | type[Scheduler] | None = None,
     *,
     forcegpu: bool = False,
     extended: str | Iterable[str] | None = None,
     cold: bool | None = None,
     home: bool | None = None,
+    noise: bool = False,
     seed: int = 0,
 ) -> Result:
     """Run a graph on a platform and return what happened. The same inputs give the same result.
 
-    - `scheduler` is one of `simdla.schedulers.names()`: by default dmdas with GPUs, else lws.
+    - `scheduler` is a `Scheduler` or one of `simdla.schedulers.names()`: by default dmdas with
+      GPUs, else lws.
     - `forcegpu` keeps kernels that can run on a GPU off the CPUs.
     - `extended` names kernels, or is "all", that may run on GPUs despite the platform's `cpu_only`.
     - `cold` charges first-call times, and `home=False` leaves tiles with no home to be flushed
       to. The platform gives the default of both.
-    - `seed` decides the `random` scheduler's draws.
+    - `noise` draws each task's time from its timing's spread. Schedulers still expect the mean.
+    - `seed` decides those draws, which depend on nothing but it and the task, and the scheduler's.
 
     Raises `SimdlaError` before the run if some task could not run. Warns with `SimdlaWarning` if
     a time is extrapolated or estimated.
     """
-    _check_type("graph", graph, Graph, "simdla.algorithms or GraphBuilder.build()")
-    _check_type("platform", platform, Platform, "simdla.load_platform()")
-    if scheduler is None:
-        scheduler = "dmdas" if platform.gpus else "lws"
-    setup = Setup(
-        scheduler=registry.checked_name(scheduler),
-        plan=make_plan(graph, platform, forcegpu=_flag("forcegpu", forcegpu), extended=extended),
-        cold=platform.cold if cold is None else _flag("cold", cold),
-        home=platform.home if home is None else _flag("home", home),
-        seed=whole_number("seed", seed, 0),
+    result = run(
+        make_setup(
+            graph,
+            platform,
+            scheduler,
+            forcegpu=forcegpu,
+            extended=extended,
+            cold=cold,
+            home=home,
+            noise=noise,
+            seed=seed,
+        )
     )
-    result = Result(setup, _run(setup), partial(_run, setup))
     for warning in result.warnings:
         warnings.warn(warning, SimdlaWarning, stacklevel=2)
     return result
+
+
+def run(setup: Setup) -> Result:
+    """`simulate`, for arguments that are already checked. It issues no warning."""
+    record, policy = _run(setup)
+    return Result(setup, record, policy, partial(_makespan, setup))
 
 
 class _Runtime:
@@ -82,8 +91,8 @@ class _Runtime:
 
     def submit(self, setup: Setup, figure: str) -> simpy.Event:
         """Submit a graph now. The event's value is its `Record`."""
-        flow = setup.plan.graph._flow
-        job = self.engine.submit(flow, _forms(setup, figure), setup.home, float(self.env.now))
+        graph, forms = setup.plan.graph, _forms(setup, figure)
+        job = self.engine.submit(graph, forms, setup.luck(), setup.home, float(self.env.now))
         self._endings[job] = self.env.event()
         if not self._called.triggered:
             self._called.succeed()
@@ -107,17 +116,28 @@ class _Runtime:
                 yield env.timeout(0)
 
 
-def _run(setup: Setup, figure: str = "seconds") -> Record:
+def _run(setup: Setup, figure: str = "seconds") -> tuple[Record, Scheduler]:
     """Run alone in an environment, taking that `figure` of each duration."""
+    policy = fresh_copy(setup.scheduler)
     with _gc.paused():
         env = simpy.Environment()
-        runtime = _Runtime(env, setup.plan.machine, registry.factory(setup.scheduler, setup.seed))
+        runtime = _Runtime(env, setup.plan.machine, partial(policy._attach, seed=setup.seed))
         ending = runtime.submit(setup, figure)
         job = runtime.engine.running[0]
-        record = env.run(ending)
+        try:
+            record = env.run(ending)
+        except SimdlaError as copy:
+            # SimPy raises a copy, whose cause is the error itself.
+            raise (copy.__cause__ or copy) from (copy.__cause__ or copy).__cause__
         runtime.engine.discard(job)
+    policy._detach()
     assert isinstance(record, Record)
-    return record
+    return record, policy
+
+
+def _makespan(setup: Setup, figure: str) -> float:
+    record, _ = _run(setup, figure)
+    return record.ended - record.began
 
 
 def _forms(setup: Setup, figure: str) -> list[Form]:
@@ -125,26 +145,17 @@ def _forms(setup: Setup, figure: str) -> list[Form]:
     flow = plan.graph._flow
     memories = [worker.memory for worker in plan.machine.workers]
     forms = []
-    for call, modes, durations in zip(flow.calls, flow.modes, plan.durations, strict=True):
+    for call, modes, durations, spreads in zip(
+        flow.calls, flow.modes, plan.durations, setup.spreads, strict=True
+    ):
         form = Form(call.name, modes)
-        for memory, duration in zip(memories, durations, strict=True):
+        for memory, duration, spread in zip(memories, durations, spreads, strict=True):
             if duration is None:
                 form.add_worker(memory, NEVER, NEVER, 0.0, 0.0)
                 continue
             seconds = getattr(duration, figure)
             first_call = duration.first_call if setup.cold else None
             extra = 0.0 if first_call is None else first_call - duration.seconds
-            form.add_worker(memory, seconds, seconds, 0.0, extra)
+            form.add_worker(memory, seconds, seconds, spread, extra)
         forms.append(form)
     return forms
-
-
-def _check_type(what: str, value: object, kind: type, maker: str) -> None:
-    if not isinstance(value, kind):
-        raise SimdlaError(f"{what} must be a {kind.__name__}, not {value!r}. Get one from {maker}.")
-
-
-def _flag(what: str, value: object) -> bool:
-    if value not in (True, False):
-        raise SimdlaError(f"{what} must be True or False, not {value!r}.")
-    return bool(value)

@@ -32,12 +32,13 @@ DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
 
 PUBLIC = {
     "simdla": """Access Cores Gpu Graph GraphBuilder Kernel Link Network Platform Result Route
-        RuntimeSettings SimdlaError SimdlaWarning Tile Timing algorithms bundled_platforms
-        import_platform kernels load_platform save_platform schedulers simulate""",
+        RuntimeSettings Scheduler SimdlaError SimdlaWarning Tile Timing algorithms bundled_platforms
+        import_platform kernels load_platform save_platform schedulers simulate upward_ranks""",
     "simdla.algorithms": """gemm geqrf get getrf_nopiv lauum names poinv posv potrf potri potrs
         syrk trsm trtri""",
     "simdla.kernels": "Access Call Kernel Shape find get names",
-    "simdla.schedulers": "describe names",
+    "simdla.schedulers": """Dm Dmda Dmdap Dmdar Dmdas Dmdasd Eager Fixed Heft HeteroPrio Lws Operand
+        Prio Random Scheduler View Ws describe get names""",
 }
 
 

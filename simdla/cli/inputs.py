@@ -14,7 +14,7 @@ from simdla.formats.platform_toml import load_platform
 from simdla.graph import Graph
 from simdla.kernels.model import ELEMENT_BYTES
 from simdla.platform.model import Platform
-from simdla.schedulers.registry import checked_name
+from simdla.schedulers.registry import resolve
 
 #: Names that people try, and for which the nearest spelling would be the wrong advice.
 _KNOWN_AS = {"cholesky": "potrf", "lu": "getrf_nopiv", "getrf": "getrf_nopiv", "qr": "geqrf"}
@@ -70,5 +70,5 @@ def settings(values: Values) -> dict[str, Any]:
     """Return the keywords for `simulate`."""
     keywords = options.given(options.RUNTIME, values)
     if "scheduler" in keywords:
-        checked_name(keywords["scheduler"])  # A typo should not wait for a large graph.
+        resolve(keywords["scheduler"])  # A typo should not wait for a large graph.
     return keywords

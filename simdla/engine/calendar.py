@@ -37,10 +37,12 @@ class Thread(Actor):
         super().__init__(calendar)
         self.body: Iterator[float] = iter(())
         self.asleep = True  # blocked in a way that `wake` cuts short
+        self.awake_since = 0.0
         self.signalled = False  # woken since it last began looking for work
 
     def resume(self) -> float:
-        self.asleep = False
+        if self.asleep:
+            self._get_up()
         for due in self.body:
             return due
         return NEVER
@@ -49,13 +51,17 @@ class Thread(Actor):
         """Have it look for work again: now if it sleeps, else before it next would."""
         self.signalled = True
         if self.asleep:
-            self.asleep = False
+            self._get_up()
             self.calendar.hasten(self, self.calendar.now)
 
     def sleep(self, until: float) -> float:
         """Return what the body yields to sleep until it is woken, or until that time."""
         self.asleep = True
         return until
+
+    def _get_up(self) -> None:
+        self.asleep = False
+        self.awake_since = self.calendar.now
 
 
 class Calendar:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from simdla.engine.calendar import NEVER, Calendar
 from simdla.engine.jobs import Task
-from simdla.engine.memory import Copy, Memory, Tile
+from simdla.engine.memory import Copy, Memory, Operand, Tile
 from simdla.engine.network import Network
 from simdla.engine.requests import FETCH, IDLE, PREFETCH, Channel, Request
 from simdla.graph.flow import READS, SCRATCH, WRITES
@@ -17,6 +17,7 @@ class Coherence:
     def __init__(self, calendar: Calendar, machine: Machine, network: Network) -> None:
         count = len(machine.memories)
         self.calendar = calendar
+        self._may_prefetch: bool = machine.runtime.prefetch and count > 1
         self.memories = [Memory(i, machine) for i in range(count)]
         # By destination, then source; None where there is no direct path.
         self.channels: list[list[Channel | None]] = [[None] * count for _ in range(count)]
@@ -37,10 +38,10 @@ class Coherence:
         assert channel is not None
         return channel
 
-    def expected_transfer(self, task: Task, memory: Memory) -> float:
+    def expected_transfer(self, operands: list[Operand], memory: Memory) -> float:
         """The expected seconds to move a task's inputs there, leaving out those requested."""
         seconds = 0.0
-        for operand in task.operands:
+        for operand in operands:
             tile = operand.tile
             if operand.reads and not (tile.valid | tile.awaited) & memory.bit:
                 source = self._best_source(tile, memory.index)
@@ -57,6 +58,8 @@ class Coherence:
 
     def prefetch(self, task: Task, memory: int) -> None:
         """Start moving the operands of a ready task."""
+        if not self._may_prefetch:
+            return
         task.prefetched = True
         for operand in task.operands:
             if not operand.is_scratch:

@@ -15,7 +15,7 @@ from simdla.engine.network import Network
 from simdla.engine.policy import Policy
 from simdla.engine.view import View
 from simdla.errors import SimdlaError
-from simdla.graph.flow import Flow
+from simdla.graph import Graph
 from simdla.platform.machine import Machine
 
 
@@ -27,8 +27,8 @@ class Engine:
         self.calendar = Calendar()
         self.network = Network(self.calendar, machine)
         self.coherence = Coherence(self.calendar, machine, self.network)
-        self.view = View(self.calendar, self.coherence)
-        self.dispatcher = Dispatcher(make_policy(self.view), machine.runtime)
+        self.view = View(machine, self.calendar, self.coherence)
+        self.dispatcher = Dispatcher(make_policy(self.view))
         self.running: list[Job] = []
         self._done: list[Job] = []
         self._drivers: list[Driver] = []
@@ -41,21 +41,27 @@ class Engine:
             self._drivers.append(driver)
             self.view.workers.append(driver)
 
-    def submit(self, flow: Flow, forms: list[Form], homes: bool, now: float) -> Job:
+    def submit(
+        self, graph: Graph, forms: list[Form], luck: list[float], homes: bool, now: float
+    ) -> Job:
         """Start submitting a graph at `now`, up to which the engine must have advanced."""
         calendar = self.calendar
         calendar.now = max(calendar.now, now)
         tasks = self.view.tasks
         by_priority = self.dispatcher.policy.by_priority
         job = Job(
-            flow, forms, self.coherence.memories, len(tasks), homes, by_priority, calendar.now
+            graph, forms, self.coherence.memories, len(tasks), homes, by_priority, calendar.now
         )
+        job.luck = luck
         tasks.extend(job.tasks)
         self.running.append(job)
         if job.unfinished == 0:
             self._done.append(job)
             return job
-        self.dispatcher.policy.submitted(job.first_id, len(job.tasks))
+        priorities = self.dispatcher.policy.submitted(job)
+        if priorities is not None and by_priority:
+            for task, priority in zip(job.tasks, priorities, strict=True):
+                task.priority = priority
         submitter = Submitter(calendar, job, self.dispatcher, self.machine.runtime)
         submitter.body = submitter.submit_all()
         submitter.wake()
@@ -119,5 +125,5 @@ class Engine:
         return SimdlaError(
             f"scheduler {self.dispatcher.policy.name} stalled at {self.calendar.now:.6g} s: task "
             f"{task.id} ({task.form.kernel}){others} stayed ready while every worker was idle and "
-            "picked nothing. pick() must in the end return each ready task."
+            "picked nothing, so it is lost. pick() must in the end return each ready task."
         )

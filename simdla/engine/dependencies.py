@@ -26,6 +26,7 @@ class Releaser:
         self._ended: list[Task] = []
         self._releasing: Task | None = None  # the step whose cost is being paid
         self._is_placed = False
+        self.cause = -1  # the task that this thread has just ended
         self._race_s = 0.0
         if dispatcher.policy.races:
             self._race_s = min(settings.placement_race_s, settings.push_s)
@@ -54,6 +55,7 @@ class Releaser:
                 self._ended.append(step)
             else:
                 if not self._is_placed:
+                    step.released_by = self.cause
                     self._dispatcher.place(step, self._worker)
                     self._is_placed = True
                     if self._race_s > 0:

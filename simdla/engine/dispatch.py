@@ -6,18 +6,16 @@ from simdla.engine.jobs import IN_POOL, NOT_QUEUED, ON_CPU, ON_GPU, Task
 from simdla.engine.policy import Policy
 from simdla.engine.queues import Queue
 from simdla.engine.workers import Worker
-from simdla.platform.settings import RuntimeSettings
 
 
 class Dispatcher:
     """Stands between the runtime's threads and the policy."""
 
-    def __init__(self, policy: Policy, settings: RuntimeSettings) -> None:
+    def __init__(self, policy: Policy) -> None:
         self.policy = policy
         self.view = policy.view
         self.coherence = policy.view.coherence
         self.view.pools = [Queue(policy.by_priority) for _ in range((ON_CPU | ON_GPU) + 1)]
-        self.may_prefetch: bool = settings.prefetch and len(self.coherence.memories) > 1
         self.queued = 0  # ready tasks that no worker has taken
         self._arrivals = 0
 
@@ -40,7 +38,7 @@ class Dispatcher:
         teams = task.form.teams
         if not policy.prefetch and teams[0].memory == teams[-1].memory:
             # Wherever it goes, its inputs are needed in this one memory.
-            self.prefetch(task, teams[0].memory)
+            self.coherence.prefetch(task, teams[0].memory)
         if task.worker == IN_POOL:
             task.queue = IN_POOL
             view.pools[task.form.devices].append(task)
@@ -48,7 +46,7 @@ class Dispatcher:
             worker = view.workers[task.worker]
             worker.enqueue(task, task.expected_wait)
             if policy.prefetch:
-                self.prefetch(task, worker.memory)
+                self.coherence.prefetch(task, worker.memory)
             if not policy.wake_all:
                 worker.call()
         if policy.wake_all:
@@ -57,10 +55,6 @@ class Dispatcher:
             for index in task.form.workers:
                 if view.workers[index].call():
                     break
-
-    def prefetch(self, task: Task, memory: int) -> None:
-        if self.may_prefetch:
-            self.coherence.prefetch(task, memory)
 
     def call_waiting(self) -> None:
         for worker in self.view.workers:
@@ -84,6 +78,7 @@ class Dispatcher:
         self.queued -= 1
         task.worker = worker.index
         task.thread = worker
+        task.sought = worker.awake_since
         task.taken = view.calendar.now
         worker.found_work = True
         worker.note_taken(task)

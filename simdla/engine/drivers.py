@@ -157,6 +157,7 @@ class Driver(Worker):
     def _finish(self, task: Task) -> Iterator[float]:
         """Hand on the task's locks, tell the policy, then release its successors."""
         releaser = self._releaser
+        releaser.cause = task.id
         self._hold_operands(task, -1)
         task.thread = None
         if task.form.commutes:
@@ -178,3 +179,6 @@ class Driver(Worker):
         releaser.end(task)
         while (due := releaser.proceed()) != NEVER:
             yield due
+        task.cleared = self.calendar.now
+        if self._dispatcher.policy.polls:
+            self._dispatcher.call_waiting()

@@ -9,6 +9,7 @@ from simdla.engine.calendar import NEVER, Thread
 from simdla.engine.memory import Buffer, Copy, Memory, Operand, Tile
 from simdla.engine.network import Transfer
 from simdla.engine.queues import Entry
+from simdla.graph import Graph
 from simdla.graph.flow import COMMUTES, SCRATCH, Flow
 from simdla.platform.machine import HOST
 
@@ -97,10 +98,17 @@ class Task(Entry):
         self.worker = -1
         self.submitted = NEVER
         self.ready = NEVER
+        self.released_by = -1  # the task whose end made it ready; -1 if its submission did
+        self.sought = NEVER  # since when its worker had been awake, when it took it
         self.taken = NEVER
         self.fetched = NEVER
         self.start = NEVER
         self.end = NEVER
+        self.cleared = NEVER  # when its worker had released all its successors
+
+    def operands_now(self) -> list[Operand]:
+        """Its operands, whether or not it is ready."""
+        return self.list_operands() if self.operands is NO_OPERANDS else self.operands
 
     def list_operands(self) -> list[Operand]:
         job = self.job
@@ -122,7 +130,7 @@ class Job:
 
     def __init__(
         self,
-        flow: Flow,
+        graph: Graph,
         forms: list[Form],
         memories: list[Memory],
         first_id: int,
@@ -130,6 +138,8 @@ class Job:
         uses_priorities: bool,
         now: float,
     ) -> None:
+        flow: Flow = graph._flow
+        self.graph = graph
         self.flow = flow
         self.forms = forms
         self.uses_priorities = uses_priorities

@@ -158,6 +158,8 @@ class Mover:
         tile = request.target.tile
         transfer = Transfer(lane, tile.index, tile.size, self.thread)
         transfer.urgency = request.urgency
+        if request.task is not None:
+            transfer.task = request.task.id
         request.channel.start(request, transfer)
         tile.job.transfers.append(transfer)
         self.network.send(transfer)

@@ -62,6 +62,7 @@ class Transfer:
         self.size = size
         self.driver = driver  # the thread to wake when it ends
         self.urgency = 0  # the class of its request when it was queued
+        self.task = -1  # the task that it was requested for, if any
         self.queued = NEVER
         self.start = NEVER
         self.end = NEVER

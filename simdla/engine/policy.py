@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from simdla.engine.jobs import Job
 from simdla.engine.view import View
 
 
@@ -23,11 +24,14 @@ class Policy:
         self.data_aware = False
         #: Whether every waiting worker is asked to pick whenever a task becomes ready.
         self.wake_all = False
+        #: Whether they are also asked whenever a task ends, since `pick` may have held one back.
+        self.polls = False
         #: Whether tasks that become ready in the same instant are placed unaware of each other.
         self.races = False
 
-    def submitted(self, first_task: int, count: int) -> None:
-        """A graph has been submitted, whose tasks have these ids."""
+    def submitted(self, job: Job) -> list[int] | None:
+        """A graph has been submitted: return priorities for its tasks, or None to keep its own."""
+        return None
 
     def place(self, task: int) -> int | None:
         """A task is ready: return the worker whose queue it joins, or None for the shared pool."""

@@ -7,8 +7,10 @@ from typing import Final, cast
 from simdla.engine.calendar import NEVER, Calendar
 from simdla.engine.coherence import Coherence
 from simdla.engine.jobs import ON_CPU, ON_GPU, Task
+from simdla.engine.memory import Operand
 from simdla.engine.queues import Queue
 from simdla.engine.workers import Worker
+from simdla.platform.machine import Machine
 
 # Forecasts this close are equal, so that a worker which is just ending its task counts as idle.
 TIE_S: Final = 2e-9
@@ -17,7 +19,8 @@ TIE_S: Final = 2e-9
 class View:
     """Read-only queries. Arguments are trusted; those of users' policies are checked before."""
 
-    def __init__(self, calendar: Calendar, coherence: Coherence) -> None:
+    def __init__(self, machine: Machine, calendar: Calendar, coherence: Coherence) -> None:
+        self.machine = machine
         self.calendar = calendar
         self.coherence = coherence
         self.workers: list[Worker] = []
@@ -25,6 +28,7 @@ class View:
         # Ready tasks that are placed on no worker, by the devices that can run them, so that
         # a worker never has to search past tasks that it cannot run.
         self.pools: list[Queue[Task]] = []
+        self.placing = -1  # the task that a policy in Python is being asked to place
         self.releaser = -1  # the worker whose thread makes a task ready; -1 for the application's
 
     def capable(self, task: int) -> list[int]:
@@ -38,7 +42,15 @@ class View:
 
     def transfer_time(self, task: int, worker: int) -> float:
         memory = self.coherence.memories[self.workers[worker].memory]
-        return self.coherence.expected_transfer(self.tasks[task], memory)
+        return self.coherence.expected_transfer(self.tasks[task].operands_now(), memory)
+
+    def end_time(self, task: int, worker: int) -> float:
+        """When the task should end there, if it joins the end of the queue now."""
+        arrival = self.calendar.now + self.transfer_time(task, worker)
+        return max(self.workers[worker].expected_free(), arrival) + self.duration(task, worker)
+
+    def missing_bytes(self, task: int, worker: int) -> int:
+        return _unreadiness(self.tasks[task].operands_now(), self.workers[worker].memory)[0]
 
     def best_worker(self, task: int, alpha: float, beta: float, data: bool, ahead: bool) -> int:
         """The first worker with the least `alpha` × expected end + `beta` × transfer time.
@@ -55,7 +67,7 @@ class View:
             if alpha * (now + team.expected) >= least:
                 continue
             memory = self.coherence.memories[team.memory]
-            transfer = self.coherence.expected_transfer(ready, memory) if data else 0.0
+            transfer = self.coherence.expected_transfer(ready.operands, memory) if data else 0.0
             ideal = alpha * (now + transfer + team.expected) + beta * transfer
             index = team.first
             while index < team.stop and ideal < least - TIE_S:
@@ -68,6 +80,16 @@ class View:
                     least = fitness
                 index += 1
         return best
+
+    def queued(self, worker: int) -> list[int]:
+        return [task.id for task in self.workers[worker].queue.entries()]
+
+    def pooled(self, worker: int) -> list[int]:
+        """The pool's tasks that this worker can run, or all if it is -1, first to last."""
+        device = ON_CPU | ON_GPU if worker < 0 else self.workers[worker].device
+        pools = [pool for devices, pool in enumerate(self.pools) if devices & device]
+        order = [(-task.priority, task.arrival, task.id) for p in pools for task in p.entries()]
+        return [each[2] for each in sorted(order)]
 
     def first_queued(self, worker: int) -> int | None:
         head = self.workers[worker].queue.head()
@@ -114,7 +136,7 @@ class View:
         least_absent = least_unsent = least_unplaced = -1
         task: Task | None = best
         while task is not None:
-            absent, unsent, unplaced = _unreadiness(task, memory)
+            absent, unsent, unplaced = _unreadiness(task.operands, memory)
             if absent == 0 and unplaced == 0:
                 return task.id
             if absent != least_absent:
@@ -130,10 +152,10 @@ class View:
         return best.id
 
 
-def _unreadiness(task: Task, memory: int) -> tuple[int, int, int]:
+def _unreadiness(operands: list[Operand], memory: int) -> tuple[int, int, int]:
     """Bytes to read that are not valid there; those not on their way; bytes with no buffer."""
     absent = unsent = unplaced = 0
-    for operand in task.operands:
+    for operand in operands:
         if not operand.is_scratch:
             tile = operand.tile
             copy = tile.copies[memory]

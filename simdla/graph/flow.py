@@ -56,6 +56,20 @@ class Flow:
         # From a step onwards: pause submission above `high` unfinished steps, until `low` remain.
         self.windows: list[tuple[int, int, int]] = []  # (step, low, high)
 
+    def call_of(self, step: int) -> Call:
+        return self.calls[self.form[step]]
+
+    def priority_of(self, step: int) -> int:
+        return self.priority[step]
+
+    def tiles_of(self, step: int) -> list[int]:
+        """A step's operands. The list is not the caller's to change."""
+        return self.tiles[step]
+
+    def successors_of(self, step: int) -> list[int]:
+        """The steps that wait for this one, in rising order. The list is not the caller's."""
+        return self.successors[step]
+
     def copy(self) -> Flow:
         """Return a flow that further recording into this one leaves as it is."""
         other = Flow()

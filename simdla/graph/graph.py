@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+import numbers
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING
@@ -126,6 +127,21 @@ class Graph:
         """Return the tasks of which this one is a successor, in rising order."""
         return self._nearest_tasks(task, self._step_predecessors)
 
+    def with_priorities(self, priorities: Iterable[float]) -> Graph:
+        """Return this graph with other priorities, one per task; larger is more urgent.
+
+        Whole numbers are kept. Others, such as `simdla.upward_ranks`, become their ranks.
+        """
+        flow = self._flow.copy()
+        for step, priority in zip(
+            flow.step_of_task, checked_priorities(priorities, len(self)), strict=True
+        ):
+            flow.priority[step] = priority
+        return replace(self, _flow=flow)
+
+    def __deepcopy__(self, memo: object) -> Graph:
+        return self
+
     @cached_property
     def _step_predecessors(self) -> list[list[int]]:
         predecessors: list[list[int]] = [[] for _ in self._flow.form]
@@ -159,3 +175,19 @@ def checked_task(flow: Flow, task: object) -> int:
         valid = f"Ids run from 0 to {count - 1}." if count else "The graph has no tasks."
         raise SimdlaError(f"there is no task {number}. {valid}")
     return number
+
+
+def checked_priorities(priorities: Iterable[float], count: int) -> list[int]:
+    """Return one whole number per task, in the same order as the given numbers."""
+    if isinstance(priorities, Mapping | str) or not isinstance(priorities, Iterable):
+        raise SimdlaError(f"priorities must be one number per task, not {priorities!r:.80}.")
+    values = list(priorities)
+    if len(values) != count:
+        raise SimdlaError(f"there are {len(values)} priorities for {count} tasks. Give one each.")
+    for task, value in enumerate(values):
+        if not isinstance(value, numbers.Real) or math.isnan(value):
+            raise SimdlaError(f"the priority of task {task} must be a number, not {value!r}.")
+    if all(abs(value) < 2**31 and value % 1 == 0 for value in values):
+        return [int(value) for value in values]
+    ranks = {value: rank for rank, value in enumerate(sorted(set(values)))}
+    return [ranks[value] for value in values]

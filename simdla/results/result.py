@@ -11,6 +11,7 @@ from simdla.graph import Graph
 from simdla.platform.model import Platform
 from simdla.results import origins, totals
 from simdla.results.setup import Setup
+from simdla.schedulers.base import Scheduler, plain_parameters
 from simdla.units import format_seconds
 
 if TYPE_CHECKING:
@@ -23,7 +24,10 @@ class Result:
     Tables are made when first read. Each read gives a copy, which is yours to change.
     """
 
-    def __init__(self, setup: Setup, record: Record, rerun: Callable[[str], Record]) -> None:
+    def __init__(
+        self, setup: Setup, record: Record, policy: Scheduler, rerun: Callable[[str], float]
+    ) -> None:
+        self._policy = policy
         self._setup = setup
         self._plan = setup.plan
         self._record = record
@@ -49,7 +53,12 @@ class Result:
     @property
     def scheduler(self) -> str:
         """The scheduler's name."""
-        return self._setup.scheduler
+        return self._policy.name
+
+    @property
+    def policy(self) -> Scheduler:
+        """This run's own copy of the scheduler, with whatever it noted during the run."""
+        return self._policy
 
     @property
     def makespan(self) -> float:
@@ -84,7 +93,7 @@ class Result:
     @property
     def notes(self) -> tuple[str, ...]:
         """Sentences on what is a what-if in this run, such as cloned GPUs."""
-        return self._plan.notes
+        return self._setup.notes
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -161,10 +170,12 @@ class Result:
             "gpu_model": platform.gpu_model,
             "gpu_memory": platform.gpu_memory,
             "scheduler": self.scheduler,
+            "scheduler_parameters": plain_parameters(self._policy),
             "forcegpu": plan.forcegpu,
             "extended": list(plan.extended),
             "cold": setup.cold,
             "home": setup.home,
+            "noise": setup.noise,
             "seed": setup.seed,
             "makespan_s": self.makespan,
             "makespan_low_s": self.makespan_low,
@@ -193,5 +204,4 @@ class Result:
     def _makespan_at(self, figure: str) -> float:
         if all(each.duration.origin == "measured" for each in self._used):
             return self.makespan
-        record = self._rerun(figure)
-        return record.ended - record.began
+        return self._rerun(figure)

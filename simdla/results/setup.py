@@ -2,9 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
-from simdla.timing.plan import Plan
+from simdla.errors import flag, whole_number
+from simdla.graph import Graph
+from simdla.platform.model import Platform
+from simdla.schedulers.base import Scheduler, fresh_copy
+from simdla.schedulers.registry import resolve
+from simdla.timing import noise
+from simdla.timing.plan import Plan, make_plan
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -12,7 +20,55 @@ class Setup:
     """The checked arguments of `simulate`, with every default filled in."""
 
     plan: Plan
-    scheduler: str
+    #: Never run itself: each run takes a copy.
+    scheduler: Scheduler
     cold: bool
     home: bool
+    noise: bool
     seed: int
+    #: Under noise, the least deviation of any time, over its mean.
+    least_variation: float = 0.0
+
+    @property
+    def spreads(self) -> tuple[tuple[float, ...], ...]:
+        """Per form and worker, the deviation of the logarithm of a task's time."""
+        return self._noise[0]
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (*self.plan.notes, *self._noise[1])
+
+    def luck(self) -> list[float]:
+        """Per task, a draw z that scales its time by exp(spread × (z − spread / 2)); or none."""
+        return noise.luck(self.seed, len(self.plan.graph)) if self.noise else []
+
+    @cached_property
+    def _noise(self) -> tuple[tuple[tuple[float, ...], ...], tuple[str, ...]]:
+        if self.noise:
+            return noise.spreads(self.plan, self.least_variation)
+        return tuple((0.0,) * len(row) for row in self.plan.durations), ()
+
+
+def make_setup(
+    graph: Graph,
+    platform: Platform,
+    scheduler: str | Scheduler | type[Scheduler] | None = None,
+    *,
+    forcegpu: bool = False,
+    extended: str | Iterable[str] | None = None,
+    cold: bool | None = None,
+    home: bool | None = None,
+    noise: bool = False,
+    seed: int = 0,
+) -> Setup:
+    """Check the arguments of `simulate`, and raise `SimdlaError` for any that is wrong."""
+    policy = None if scheduler is None else fresh_copy(resolve(scheduler))
+    plan = make_plan(graph, platform, forcegpu=forcegpu, extended=extended)
+    return Setup(
+        plan=plan,
+        scheduler=resolve("dmdas" if platform.gpus else "lws") if policy is None else policy,
+        cold=platform.cold if cold is None else flag("cold", cold),
+        home=platform.home if home is None else flag("home", home),
+        noise=flag("noise", noise),
+        seed=whole_number("seed", seed, 0),
+    )

@@ -1,5 +1,44 @@
-"""Scheduling policies."""
+"""Scheduling policies: the built-in ones, and the base class of your own."""
 
-from simdla.schedulers.registry import describe, names
+from simdla.schedulers.base import Scheduler
+from simdla.schedulers.builtin import (
+    Dm,
+    Dmda,
+    Dmdap,
+    Dmdar,
+    Dmdas,
+    Dmdasd,
+    Eager,
+    Heft,
+    HeteroPrio,
+    Lws,
+    Prio,
+    Random,
+    Ws,
+)
+from simdla.schedulers.fixed import Fixed
+from simdla.schedulers.registry import describe, get, names
+from simdla.schedulers.view import Operand, View
 
-__all__ = ["describe", "names"]
+__all__ = [
+    "Dm",
+    "Dmda",
+    "Dmdap",
+    "Dmdar",
+    "Dmdas",
+    "Dmdasd",
+    "Eager",
+    "Fixed",
+    "Heft",
+    "HeteroPrio",
+    "Lws",
+    "Operand",
+    "Prio",
+    "Random",
+    "Scheduler",
+    "View",
+    "Ws",
+    "describe",
+    "get",
+    "names",
+]

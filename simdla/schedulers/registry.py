@@ -2,53 +2,54 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import inspect
+from typing import Any
 
-from simdla.engine.policy import Policy
-from simdla.engine.view import View
-from simdla.errors import unknown_name
-from simdla.schedulers.deque_model import DequeModel
-from simdla.schedulers.eager import SharedQueue
-from simdla.schedulers.lottery import Lottery
-from simdla.schedulers.stealing import Stealing
+from simdla.errors import SimdlaError, unknown_name
+from simdla.schedulers import builtin
+from simdla.schedulers.base import Scheduler
 
-_DESCRIPTIONS = {
-    "eager": "one shared queue, oldest task first",
-    "prio": "one shared queue, by priority",
-    "random": "a random worker, GPUs being likelier",
-    "ws": "work stealing",
-    "lws": "work stealing; the default without GPUs",
-    "dm": "the worker expected to end it first, transfers aside",
-    "dmda": "as dm, counting transfers",
-    "dmdap": "as dmda, with queues by priority",
-    "dmdar": "as dmda, running first the task whose data is readiest",
-    "dmdas": "as dmdar, with queues by priority; the default with GPUs",
-    "dmdasd": "as dmdas, expecting a task to wait only for more urgent ones",
+_CLASSES: dict[str, type[Scheduler]] = {
+    kind.name: kind
+    for kind in vars(builtin).values()
+    if inspect.isclass(kind) and issubclass(kind, Scheduler) and kind is not Scheduler
 }
 
 
 def names() -> tuple[str, ...]:
-    """Return the names of the built-in policies."""
-    return tuple(_DESCRIPTIONS)
+    """Return the names of the built-in policies that need no parameter."""
+    return tuple(_CLASSES)
+
+
+def get(name: str, /, **parameters: Any) -> Scheduler:
+    """Return a built-in policy with these parameters, or raise `SimdlaError`."""
+    return _class(name)(**parameters)
 
 
 def describe(name: str) -> str:
     """Return one line on a built-in policy."""
-    return _DESCRIPTIONS[checked_name(name)]
+    line = (_class(name).__doc__ or "").splitlines()[0]
+    return line.rstrip(".") if line[1].isupper() else line[0].lower() + line[1:].rstrip(".")
 
 
-def checked_name(name: object) -> str:
-    if not isinstance(name, str) or name.lower() not in _DESCRIPTIONS:
-        raise unknown_name("scheduler", name, _DESCRIPTIONS)
-    return name.lower()
+def resolve(scheduler: object) -> Scheduler:
+    """Return the policy that a name, a class or an instance stands for."""
+    if isinstance(scheduler, Scheduler):
+        return scheduler
+    if isinstance(scheduler, type) and issubclass(scheduler, Scheduler):
+        try:
+            return scheduler()
+        except TypeError as error:
+            raise SimdlaError(f"scheduler {scheduler.name} needs arguments: {error}.") from error
+    if not isinstance(scheduler, str):
+        raise SimdlaError(
+            f"a scheduler is a name, or a subclass of simdla.Scheduler or one of its instances, "
+            f"not {scheduler!r}. Names: {', '.join(_CLASSES)}."
+        )
+    return get(scheduler)
 
 
-def factory(name: str, seed: int) -> Callable[[View], Policy]:
-    """Return what makes a run's own instance of a built-in policy."""
-    if name in ("eager", "prio"):
-        return lambda view: SharedQueue(name, view, name == "prio")
-    if name in ("ws", "lws"):
-        return lambda view: Stealing(name, view)
-    if name == "random":
-        return lambda view: Lottery(name, view, seed)
-    return lambda view: DequeModel(name, view, 1.0, 1.0)
+def _class(name: object) -> type[Scheduler]:
+    if not isinstance(name, str) or name.lower() not in _CLASSES:
+        raise unknown_name("scheduler", name, _CLASSES)
+    return _CLASSES[name.lower()]

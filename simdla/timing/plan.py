@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from simdla import kernels
-from simdla.errors import SimdlaError, unknown_name
+from simdla.errors import SimdlaError, flag, unknown_name
 from simdla.graph import Graph
 from simdla.graph.flow import Flow
 from simdla.kernels import Call
@@ -36,6 +36,9 @@ def make_plan(
     graph: Graph, platform: Platform, *, forcegpu: bool, extended: str | Iterable[str] | None
 ) -> Plan:
     """Return the plan, or raise one `SimdlaError` that names every kernel that cannot run."""
+    _check_type("graph", graph, Graph, "simdla.algorithms or GraphBuilder.build()")
+    _check_type("platform", platform, Platform, "simdla.load_platform()")
+    forcegpu = flag("forcegpu", forcegpu)
     machine = platform.machine()
     if forcegpu and platform.gpus == 0:
         raise SimdlaError(
@@ -54,6 +57,11 @@ def make_plan(
     if problems := [*_unrunnable(plan, model), *_oversized(plan)]:
         raise SimdlaError(" ".join(problems))
     return plan
+
+
+def _check_type(what: str, value: object, kind: type, maker: str) -> None:
+    if not isinstance(value, kind):
+        raise SimdlaError(f"{what} must be a {kind.__name__}, not {value!r}. Get one from {maker}.")
 
 
 def _durations(
@@ -163,6 +171,6 @@ def _largest_operands(flow: Flow) -> dict[int, int]:
     """Per form, the most bytes that one of its tasks needs at once."""
     needs: dict[int, int] = {}
     for step in flow.step_of_task:
-        need = sum(flow.tile_bytes[tile] for tile in set(flow.tiles[step]))
+        need = sum(flow.tile_bytes[tile] for tile in set(flow.tiles_of(step)))
         needs[flow.form[step]] = max(need, needs.get(flow.form[step], 0))
     return needs

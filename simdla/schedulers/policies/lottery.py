@@ -19,7 +19,6 @@ class Lottery(Policy):
 
     def __init__(self, name: str, view: View, seed: int) -> None:
         super().__init__(name, view)
-        self.by_priority = True
         self._random = Random(seed)
 
     def place(self, task: int) -> int | None:

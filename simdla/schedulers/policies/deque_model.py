@@ -2,20 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Final
-
 from simdla.engine.policy import Policy
 from simdla.engine.view import View
-
-# name: (counts transfers, queues by priority, picks the readiest, counts only more urgent tasks)
-VARIANTS: Final = {
-    "dm": (False, False, False, False),
-    "dmda": (True, False, False, False),
-    "dmdap": (True, True, False, False),
-    "dmdar": (True, False, True, False),
-    "dmdas": (True, True, True, False),
-    "dmdasd": (True, True, True, True),
-}
 
 
 class DequeModel(Policy):
@@ -26,13 +14,19 @@ class DequeModel(Policy):
     left out, as they are there without an energy model.
     """
 
-    def __init__(self, name: str, view: View, alpha: float, beta: float) -> None:
+    def __init__(
+        self,
+        name: str,
+        view: View,
+        alpha: float,
+        beta: float,
+        data_aware: bool,
+        readiest: bool,
+        ahead_only: bool,
+    ) -> None:
         super().__init__(name, view)
-        data_aware, by_priority, readiest, ahead_only = VARIANTS[name]
-        self.prefetch = True
         self.races = True
         self.data_aware = data_aware
-        self.by_priority = by_priority
         self._readiest = readiest
         self._ahead_only = ahead_only
         self._alpha = alpha

@@ -15,7 +15,6 @@ class Stealing(Policy):
 
     def __init__(self, name: str, view: View) -> None:
         super().__init__(name, view)
-        self.by_priority = True
         self.wake_all = True
         self._last_given = 0
         self._next_victim: dict[int, int] = {}  # per thief

@@ -1,0 +1,134 @@
+"""The built-in policies as classes that take parameters and can be subclassed.
+
+They run compiled, except for the hooks that a subclass overrides. The first line of each docstring
+is what `simdla list` prints.
+"""
+
+from __future__ import annotations
+
+from simdla.engine.policy import Policy
+from simdla.engine.view import View
+from simdla.errors import real_number
+from simdla.schedulers.base import Scheduler
+from simdla.schedulers.policies.deque_model import DequeModel
+from simdla.schedulers.policies.heft import Planned
+from simdla.schedulers.policies.heteroprio import ByAcceleration
+from simdla.schedulers.policies.lottery import Lottery
+from simdla.schedulers.policies.stealing import Stealing
+
+
+class Eager(Scheduler):
+    """One shared queue, oldest task first."""
+
+    name = "eager"
+    by_priority = False
+    auto_prefetch = False
+
+
+class Prio(Scheduler):
+    """One shared queue, by priority."""
+
+    name = "prio"
+    auto_prefetch = False
+
+
+class Random(Scheduler):
+    """A random worker, GPUs being likelier."""
+
+    name = "random"
+    auto_prefetch = False
+
+    def _compiled(self, state: View, seed: int) -> Policy:
+        return Lottery(self.name, state, seed)
+
+
+class Ws(Scheduler):
+    """Work stealing."""
+
+    name = "ws"
+    auto_prefetch = False
+
+    def _compiled(self, state: View, seed: int) -> Policy:
+        return Stealing(self.name, state)
+
+
+class Lws(Ws):
+    """Work stealing; the default without GPUs."""
+
+    name = "lws"
+
+
+class Dm(Scheduler):
+    """The worker expected to end it first, transfers aside."""
+
+    name = "dm"
+    by_priority = False
+
+    def _compiled(self, state: View, seed: int) -> Policy:
+        return DequeModel(self.name, state, 1.0, 0.0, False, False, False)
+
+
+class Dmda(Scheduler):
+    """As dm, counting transfers.
+
+    It minimises `alpha` × the expected end + `beta` × the transfer time.
+    """
+
+    name = "dmda"
+    by_priority = False
+    alpha = 1.0
+    beta = 1.0
+    _readiest = False
+    _ahead_only = False
+
+    def _compiled(self, state: View, seed: int) -> Policy:
+        alpha = real_number(f"{self.name}: alpha", self.alpha)
+        beta = real_number(f"{self.name}: beta", self.beta)
+        return DequeModel(self.name, state, alpha, beta, True, self._readiest, self._ahead_only)
+
+
+class Dmdap(Dmda):
+    """As dmda, with queues by priority."""
+
+    name = "dmdap"
+    by_priority = True
+
+
+class Dmdar(Dmda):
+    """As dmda, running first the task whose data is readiest."""
+
+    name = "dmdar"
+    _readiest = True
+
+
+class Dmdas(Dmdar):
+    """As dmdar, with queues by priority; the default with GPUs."""
+
+    name = "dmdas"
+    by_priority = True
+
+
+class Dmdasd(Dmdas):
+    """As dmdas, expecting a task to wait only for those at least as urgent."""
+
+    name = "dmdasd"
+    _ahead_only = True
+
+
+class Heft(Scheduler):
+    """A whole schedule planned in advance, by upward rank."""
+
+    name = "heft"
+
+    def _compiled(self, state: View, seed: int) -> Policy:
+        return Planned(self.name, state)
+
+
+class HeteroPrio(Scheduler):
+    """GPUs take the tasks that they speed up most, and cores the others."""
+
+    name = "heteroprio"
+    auto_prefetch = False
+
+    def _compiled(self, state: View, seed: int) -> Policy:
+        return ByAcceleration(self.name, state)

@@ -1,0 +1,62 @@
+"""A placement chosen by the user."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from simdla.errors import SimdlaError, unknown_name
+from simdla.schedulers.base import Scheduler
+
+Placement = Iterable[int | str] | Mapping[int, int | str] | Callable[[int], int | str]
+
+
+class Fixed(Scheduler):
+    """Each task on the worker that `placement` gives it.
+
+    `placement` is a sequence in task order, such as another result's `tasks["worker"]`, a mapping
+    from tasks, or a function of the task. A worker is its number or its name. "cpu" or "gpu"
+    stands for the worker of that kind where the task should end first. Queues are by priority.
+    """
+
+    name = "fixed"
+
+    def __init__(self, placement: Placement, **parameters: Any) -> None:
+        super().__init__(**parameters)
+        self._placement: Callable[[int], int | str] | dict[int, int | str]
+        if callable(placement):
+            self._placement = placement
+        elif hasattr(placement, "items"):
+            self._placement = dict(placement.items())
+        elif isinstance(placement, Iterable) and not isinstance(placement, str):
+            self._placement = dict(enumerate(placement))
+        else:
+            raise SimdlaError(f"a placement gives each task a worker; {placement!r} does not.")
+
+    def setup(self) -> None:
+        view = self.view
+        self._workers = {view.name(worker): [worker] for worker in view.workers}
+        self._workers |= {
+            kind: list(some) for kind, some in (("cpu", view.cpus), ("gpu", view.gpus)) if some
+        }
+
+    def submitted(self, tasks: range) -> None:
+        if callable(self._placement):
+            return
+        if odd := sorted(set(tasks) ^ set(self._placement), key=str):
+            problem = "has no worker" if odd[0] in tasks else "is not in the graph"
+            raise SimdlaError(
+                f"task {odd[0]!r} {problem}: the placement has {len(self._placement)} tasks, "
+                f"and the graph {len(tasks)}."
+            )
+
+    def place(self, task: int) -> int | None:
+        placement = self._placement
+        worker = placement(task) if callable(placement) else placement[task]
+        if worker is None:
+            raise SimdlaError("the placement gives it no worker.")
+        if not isinstance(worker, str):
+            return worker
+        if worker not in self._workers:
+            raise unknown_name("worker", worker, self._workers)
+        return min(self._workers[worker], key=lambda each: self.view.end_time(task, each))

@@ -1,0 +1,138 @@
+"""Stands in for a policy written in Python, and refuses its illegal decisions."""
+
+from __future__ import annotations
+
+import operator
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+from simdla.engine.calendar import NEVER
+from simdla.engine.jobs import NOT_QUEUED, Job
+from simdla.engine.policy import Policy
+from simdla.engine.view import View
+from simdla.errors import SimdlaError
+
+Hook = Callable[..., Any]
+
+
+class Checks:
+    """Turns what a policy passes for a task or a worker into a valid number."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+
+    def task(self, task: object) -> int:
+        return _index("task", task, len(self._view.tasks))
+
+    def worker(self, worker: object) -> int:
+        return _index("worker", worker, len(self._view.workers))
+
+    def able_worker(self, task: int, worker: object) -> int:
+        index = self.worker(worker)
+        if not self._view.can_run(task, index):
+            name = self._view.machine.workers[index].name
+            raise SimdlaError(
+                f"worker {index} ({name}) cannot run {self.describe(task)}. "
+                "Choose from view.capable(task)."
+            )
+        return index
+
+    def ready_task(self, task: object) -> int:
+        """A task that is being placed or is queued."""
+        index = self.task(task)
+        state = self._view.tasks[index]
+        if state.taken != NEVER:
+            name = self._view.machine.workers[state.worker].name
+            raise SimdlaError(f"{self.describe(index)} has already been taken by {name}.")
+        if state.queue == NOT_QUEUED and index != self._view.placing:
+            raise SimdlaError(f"{self.describe(index)} is not ready: place() has not seen it yet.")
+        return index
+
+    def describe(self, task: int) -> str:
+        return f"task {task} ({self._view.tasks[task].form.kernel})"
+
+
+class Adapter(Policy):
+    """Calls the hooks that a policy overrides, and `inner` for the others."""
+
+    def __init__(self, name: str, inner: Policy, hooks: dict[str, Hook]) -> None:
+        super().__init__(name, inner.view)
+        self.data_aware = inner.data_aware
+        self.races = inner.races and "place" not in hooks
+        # Only the policy knows which worker it will give a task to, and when.
+        self.polls = inner.polls or "pick" in hooks
+        self.wake_all = inner.wake_all or "pick" in hooks
+        self._inner = inner
+        self._checks = Checks(inner.view)
+        self._submitted = hooks["submitted"]
+        self._place = hooks.get("place")
+        self._pick = hooks.get("pick")
+        self._started = hooks.get("started")
+        self._finished = hooks.get("finished")
+
+    def submitted(self, job: Job) -> list[int] | None:
+        own = self._inner.submitted(job)
+        given: list[int] | None = self._submitted(
+            range(job.first_id, job.first_id + len(job.tasks))
+        )
+        return own if given is None else given
+
+    def place(self, task: int) -> int | None:
+        if self._place is None:
+            return self._inner.place(task)
+        try:
+            self.view.placing = task
+            worker = self._place(task)
+            self.view.placing = -1
+            return None if worker is None else self._checks.able_worker(task, worker)
+        except Exception as error:
+            raise failure(self.name, f"placing {self._checks.describe(task)}", error) from error
+
+    def pick(self, worker: int) -> int | None:
+        if self._pick is None:
+            return self._inner.pick(worker)
+        try:
+            chosen = self._pick(worker)
+            if chosen is None:
+                return None
+            task = self._checks.ready_task(chosen)
+            self._checks.able_worker(task, worker)
+            return task
+        except Exception as error:
+            name = self.view.machine.workers[worker].name
+            raise failure(self.name, f"picking for {name}", error) from error
+
+    def started(self, task: int, worker: int) -> None:
+        self._tell(self._started, "start", task, worker)
+
+    def finished(self, task: int, worker: int) -> None:
+        self._tell(self._finished, "end", task, worker)
+
+    def _tell(self, hook: Hook | None, event: str, task: int, worker: int) -> None:
+        if hook is not None:
+            try:
+                hook(task, worker)
+            except Exception as error:
+                doing = f"noting the {event} of {self._checks.describe(task)}"
+                raise failure(self.name, doing, error) from error
+
+
+def failure(policy: str, doing: str, error: Exception) -> SimdlaError:
+    """The error for a policy that broke a rule or raised, with the last line of its own code."""
+    cause = str(error) if isinstance(error, SimdlaError) else f"{type(error).__name__}: {error}"
+    place = ""
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        if not str(frame.f_globals.get("__name__")).startswith("simdla."):
+            place = f" ({frame.f_code.co_filename}, line {line})"
+            break
+    return SimdlaError(f"scheduler {policy}, {doing}{place}: {cause}")
+
+
+def _index(what: str, value: Any, count: int) -> int:
+    if isinstance(value, bool) or not (isinstance(value, int) or hasattr(value, "__index__")):
+        raise SimdlaError(f"a {what} is a whole number, not {value!r}.")
+    index: int = value if isinstance(value, int) else operator.index(value)
+    if not 0 <= index < count:
+        raise SimdlaError(f"there is no {what} {index}. They run from 0 to {count - 1}.")
+    return index

@@ -1,0 +1,144 @@
+"""HEFT (Topcuoglu, Hariri and Wu, 2002): a whole schedule planned before the first task runs."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+
+from simdla.engine.calendar import NEVER
+from simdla.engine.jobs import Form, Job, Task
+from simdla.engine.policy import Policy
+from simdla.engine.view import View
+from simdla.graph.flow import WRITES
+from simdla.graph.paths import upward_ranks
+from simdla.platform.machine import HOST
+
+
+class Agenda:
+    """The times at which the plan leaves a worker free."""
+
+    def __init__(self, free_from: float) -> None:
+        self._starts = [free_from]
+        self._ends = [NEVER]
+
+    def earliest(self, ready: float, seconds: float) -> float:
+        """The first time from `ready` on at which the worker is free for so long."""
+        gap = len(self._ends) - 1
+        if ready < self._starts[gap]:
+            gap = bisect_left(self._ends, ready + seconds)
+            while max(self._starts[gap], ready) + seconds > self._ends[gap]:
+                gap += 1
+        return max(self._starts[gap], ready)
+
+    def book(self, start: float, end: float, shortest: float) -> None:
+        """Fill part of a gap, and forget what is left of it if no task would fit there."""
+        gap = bisect_left(self._ends, end)
+        before = self._starts[gap]
+        self._starts[gap] = end
+        if self._ends[gap] - end < shortest:
+            self._starts.pop(gap)
+            self._ends.pop(gap)
+        if start - before >= shortest:
+            self._starts.insert(gap, before)
+            self._ends.insert(gap, start)
+
+
+class Planned(Policy):
+    """Takes tasks by falling upward rank, and plans each in the gap where it ends first.
+
+    Ties go to the earlier task and the first worker. Commuting tasks are planned in submission
+    order. In the run, a worker takes whichever of its ready tasks was planned first: waiting for
+    the very next one could deadlock, since locks and the window decide what is ready.
+    """
+
+    def __init__(self, name: str, view: View) -> None:
+        super().__init__(name, view)
+        self.data_aware = True
+        self._workers: dict[int, int] = {}
+        self._agendas: list[Agenda] = []
+        self._planned = 0
+
+    def submitted(self, job: Job) -> list[int] | None:
+        view = self.view
+        flow = job.flow
+        if len(self._agendas) == 0:
+            self._agendas = [Agenda(0.0) for _ in view.workers]
+        means = [_mean(form) for form in job.forms]
+        ranks = upward_ranks(flow, means, self._mean_seconds_per_byte())
+        shortest = min([team.expected for form in job.forms for team in form.teams])
+        ready = [job.start] * len(job.steps)
+        # Per tile and memory, when the latest content should be there; NEVER if it is not sent.
+        arrivals = [[job.start] + [NEVER] * (len(tile.copies) - 1) for tile in job.tiles]
+        starts: list[tuple[float, int]] = []
+        for _, index in sorted([(-rank, index) for index, rank in enumerate(ranks)]):
+            step = job.steps[index]
+            end = ready[index]
+            if step.id >= 0:
+                start = self._plan(step, ready[index], arrivals, shortest)
+                starts.append((start, step.id - job.first_id))
+                end = start + step.form.expected[self._workers[step.id]]
+            for successor in flow.successors_of(index):
+                ready[successor] = max(ready[successor], end)
+        priorities = [0] * len(job.tasks)
+        for _, task in sorted(starts):
+            self._planned += 1
+            priorities[task] = -self._planned
+        return priorities
+
+    def place(self, task: int) -> int | None:
+        return self._workers.pop(task)
+
+    def _plan(
+        self, task: Task, ready: float, arrivals: list[list[float]], shortest: float
+    ) -> float:
+        operands = task.list_operands()
+        best = -1
+        best_start = best_end = NEVER
+        for team in task.form.teams:
+            fetched = ready
+            for operand in operands:
+                if operand.reads:
+                    times = arrivals[operand.tile.index]
+                    fetched = max(fetched, self._arrival(times, team.memory, operand.tile.size))
+            for worker in range(team.first, team.stop):
+                if fetched + team.expected >= best_end:
+                    break
+                start = self._agendas[worker].earliest(fetched, team.expected)
+                if start + team.expected < best_end:
+                    best, best_start, best_end = worker, start, start + team.expected
+        self._workers[task.id] = best
+        self._agendas[best].book(best_start, best_end, shortest)
+        memory = self.view.workers[best].memory
+        for operand in operands:
+            times = arrivals[operand.tile.index]
+            if operand.mode & WRITES:
+                for other in range(len(times)):
+                    times[other] = best_end if other == memory else NEVER
+            elif operand.reads:
+                times[memory] = self._arrival(times, memory, operand.tile.size)
+        return best_start
+
+    def _arrival(self, times: list[float], memory: int, size: int) -> float:
+        soonest = times[memory]
+        if soonest == NEVER:
+            for source, time in enumerate(times):
+                if time != NEVER:
+                    copy = self.view.coherence.expected_copy(source, memory, size)
+                    soonest = min(soonest, time + copy)
+        return soonest
+
+    def _mean_seconds_per_byte(self) -> float:
+        """Over all pairs of workers, of which those that share a memory move nothing."""
+        coherence = self.view.coherence
+        workers = len(self.view.workers)
+        memories = range(len(coherence.memories))
+        counts = [workers - len(memories) + 1 if memory == HOST else 1 for memory in memories]
+        total = 0.0
+        for a in memories:
+            for b in memories:
+                rate = coherence.expected_copy(a, b, 1) - coherence.expected_copy(a, b, 0)
+                total += counts[a] * counts[b] * rate
+        return total / (workers * workers)
+
+
+def _mean(form: Form) -> float:
+    return sum([form.expected[worker] for worker in form.workers], 0.0) / len(form.workers)

@@ -1,0 +1,79 @@
+"""HeteroPrio (Agullo et al., 2016): each kind of worker takes the tasks that suit it best."""
+
+from __future__ import annotations
+
+from simdla.engine.calendar import NEVER
+from simdla.engine.jobs import ON_CPU, ON_GPU, Form, Job
+from simdla.engine.policy import Policy
+from simdla.engine.queues import Entry, Queue
+from simdla.engine.view import View
+from simdla.platform.machine import HOST
+
+
+class Ticket(Entry):
+    """A task's place in its bucket."""
+
+    def __init__(self, task: int, priority: int) -> None:
+        super().__init__(priority)
+        self.task = task
+
+
+class Bucket:
+    """The ready tasks that have the same acceleration factor."""
+
+    def __init__(self, acceleration: float, devices: int) -> None:
+        self.acceleration = acceleration  # the time on a core over the time on a GPU
+        self.devices = devices
+        self.tickets: Queue[Ticket] = Queue(True)
+
+
+class ByAcceleration(Policy):
+    """GPUs take the most accelerated tasks first, and cores the least.
+
+    As in StarPU, a core takes a task that is faster on a GPU only while the bucket holds enough
+    to keep every GPU busy for as long as the core will need.
+    """
+
+    def __init__(self, name: str, view: View) -> None:
+        super().__init__(name, view)
+        self.wake_all = True
+        self._gpus = len(view.machine.memories) - 1
+        self._rising: list[Bucket] = []
+        self._falling: list[Bucket] = []
+        self._by_kind: dict[tuple[float, int], Bucket] = {}
+        self._by_form: dict[Form, Bucket] = {}
+
+    def submitted(self, job: Job) -> list[int] | None:
+        for form in job.forms:
+            kind = _acceleration(form), form.devices
+            if kind not in self._by_kind:
+                self._by_kind[kind] = Bucket(*kind)
+            self._by_form[form] = self._by_kind[kind]
+        self._rising = [self._by_kind[kind] for kind in sorted(self._by_kind)]
+        self._falling = self._rising[::-1]
+        return None
+
+    def place(self, task: int) -> int | None:
+        ready = self.view.tasks[task]
+        self._by_form[ready.form].tickets.append(Ticket(task, ready.priority))
+        return None
+
+    def pick(self, worker: int) -> int | None:
+        device = self.view.workers[worker].device
+        for bucket in self._falling if device == ON_GPU else self._rising:
+            ticket = bucket.tickets.head()
+            if ticket is None or not bucket.devices & device:
+                continue
+            is_slower = device == ON_CPU and bucket.acceleration > 1
+            if not is_slower or bucket.tickets.size >= bucket.acceleration * self._gpus:
+                bucket.tickets.remove(ticket)
+                return ticket.task
+        return None
+
+
+def _acceleration(form: Form) -> float:
+    """By the fastest worker of each kind; 0 if only cores can run it, NEVER if only GPUs."""
+    if form.devices != ON_CPU | ON_GPU:
+        return 0.0 if form.devices == ON_CPU else NEVER
+    on_cpu = min([team.expected for team in form.teams if team.memory == HOST])
+    return on_cpu / min([team.expected for team in form.teams if team.memory != HOST])

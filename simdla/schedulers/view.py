@@ -1,0 +1,195 @@
+"""The read-only view of a run that a policy gets."""
+
+from __future__ import annotations
+
+from statistics import fmean
+from typing import NamedTuple
+
+from simdla.engine import view as engine
+from simdla.engine.jobs import NOT_QUEUED, Job, Task
+from simdla.errors import real_number
+from simdla.graph import paths
+from simdla.kernels import Access, Call
+from simdla.schedulers.policies.adapter import Checks
+
+
+class Operand(NamedTuple):
+    """A tile as one task uses it, and where it is now."""
+
+    tile: str
+    bytes: int
+    access: Access
+    #: The memories that have a valid copy: "host", "gpu0", ...
+    valid_in: tuple[str, ...]
+    #: The memories to which a copy has been requested.
+    bound_for: tuple[str, ...]
+
+
+class View:
+    """What a policy may know. Times are seconds, and are what is *expected*, never what is drawn.
+
+    Tasks are numbered in submission order, and workers from 0, GPUs first. A number that is
+    neither raises `SimdlaError`.
+    """
+
+    def __init__(self, state: engine.View) -> None:
+        self._state = state
+        self._checks = Checks(state)
+        self._workers = state.machine.workers
+        self._memories = tuple(memory.name for memory in state.machine.memories)
+        self._ranks: dict[Job, list[float]] = {}
+
+    @property
+    def now(self) -> float:
+        """The simulated time."""
+        return self._state.calendar.now
+
+    @property
+    def workers(self) -> range:
+        """All the workers."""
+        return range(len(self._workers))
+
+    @property
+    def gpus(self) -> range:
+        """The GPU workers."""
+        return range(len(self._memories) - 1)
+
+    @property
+    def cpus(self) -> range:
+        """The CPU workers."""
+        return range(len(self._memories) - 1, len(self._workers))
+
+    @property
+    def releaser(self) -> int | None:
+        """In `place`, the worker whose task made this one ready; None if its submission did."""
+        return None if self._state.releaser < 0 else self._state.releaser
+
+    def name(self, worker: int) -> str:
+        """A worker's name, as in the result's tables: "gpu0", "cpu3"."""
+        return self._workers[self._checks.worker(worker)].name
+
+    def device(self, worker: int) -> str:
+        """A worker's kind: "cpu" or "gpu"."""
+        return self._workers[self._checks.worker(worker)].device
+
+    def memory(self, worker: int) -> str:
+        """The memory that a worker computes in: "host", "gpu0", ..."""
+        return self._memories[self._workers[self._checks.worker(worker)].memory]
+
+    def kernel(self, task: int) -> str:
+        """The name of a task's kernel."""
+        return self._task(task).form.kernel
+
+    def call(self, task: int) -> Call:
+        """A task's kernel with its `shape`, `precision`, `flops` and `bytes`."""
+        state = self._task(task)
+        return state.job.flow.call_of(state.step)
+
+    def priority(self, task: int) -> int:
+        """The priority that the graph gives a task."""
+        state = self._task(task)
+        return state.job.flow.priority_of(state.step)
+
+    def successors(self, task: int) -> tuple[int, ...]:
+        """The tasks that wait directly for this one."""
+        job = self._task(task).job
+        return tuple(job.first_id + each for each in job.graph.successors(task - job.first_id))
+
+    def predecessors(self, task: int) -> tuple[int, ...]:
+        """The tasks that this one waits for directly."""
+        job = self._task(task).job
+        return tuple(job.first_id + each for each in job.graph.predecessors(task - job.first_id))
+
+    def upward_rank(self, task: int) -> float:
+        """The longest path from a task's start to its graph's end, as `simdla.upward_ranks`."""
+        state = self._task(task)
+        job = state.job
+        if job not in self._ranks:
+            means = [fmean(form.expected[each] for each in form.workers) for form in job.forms]
+            self._ranks[job] = paths.upward_ranks(job.flow, means, 0.0)
+        return self._ranks[job][state.step]
+
+    def operands(self, task: int) -> tuple[Operand, ...]:
+        """A task's tiles, and where each one is."""
+        state = self._task(task)
+        return tuple(
+            Operand(
+                state.job.flow.tile_names[each.tile.index],
+                each.tile.size,
+                Access(each.mode),
+                self._named(each.tile.valid),
+                self._named(each.tile.awaited & ~each.tile.valid),
+            )
+            for each in state.operands_now()
+        )
+
+    def capable(self, task: int) -> tuple[int, ...]:
+        """The workers that can run a task."""
+        return tuple(self._state.capable(self._checks.task(task)))
+
+    def can_run(self, task: int, worker: int) -> bool:
+        """Whether the worker is among those."""
+        return self._state.can_run(self._checks.task(task), self._checks.worker(worker))
+
+    def duration(self, task: int, worker: int) -> float:
+        """The kernel's time on that worker; infinite if it cannot run there."""
+        return self._state.duration(self._checks.task(task), self._checks.worker(worker))
+
+    def missing_bytes(self, task: int, worker: int) -> int:
+        """The bytes of the task's inputs that are not valid in the worker's memory."""
+        return self._state.missing_bytes(self._checks.task(task), self._checks.worker(worker))
+
+    def transfer_time(self, task: int, worker: int) -> float:
+        """The time to move the inputs that are neither there nor requested, on a crowded bus."""
+        return self._state.transfer_time(self._checks.task(task), self._checks.worker(worker))
+
+    def free_at(self, worker: int) -> float:
+        """When the worker will have run all that it holds and has in its queue."""
+        return self._state.workers[self._checks.worker(worker)].expected_free()
+
+    def end_time(self, task: int, worker: int) -> float:
+        """When the task would end, if it joined the end of the worker's queue now."""
+        return self._state.end_time(self._checks.task(task), self._checks.worker(worker))
+
+    def best_worker(self, task: int, *, alpha: float = 1.0, beta: float = 0.0) -> int:
+        """The first worker with the least `alpha` × `end_time` + `beta` × `transfer_time`."""
+        weights = real_number("alpha", alpha), real_number("beta", beta)
+        return self._state.best_worker(self._checks.ready_task(task), *weights, True, False)
+
+    def is_queued(self, task: int) -> bool:
+        """Whether a task has been placed, and no worker has taken it yet."""
+        return self._task(task).queue != NOT_QUEUED
+
+    def queue(self, worker: int) -> tuple[int, ...]:
+        """The tasks placed on a worker that it has not taken, first to last."""
+        return tuple(self._state.queued(self._checks.worker(worker)))
+
+    def queue_length(self, worker: int) -> int:
+        """How many those are."""
+        return self._state.workers[self._checks.worker(worker)].queue.size
+
+    def pool(self, worker: int | None = None) -> tuple[int, ...]:
+        """The tasks in the shared pool, first to last; with a worker, those that it can run."""
+        return tuple(self._state.pooled(-1 if worker is None else self._checks.worker(worker)))
+
+    def first_queued(self, worker: int) -> int | None:
+        """The first task in a worker's queue, if any."""
+        return self._state.first_queued(self._checks.worker(worker))
+
+    def first_pooled(self, worker: int) -> int | None:
+        """The first task in the pool that a worker can run, if any."""
+        return self._state.first_pooled(self._checks.worker(worker))
+
+    def readiest(self, worker: int) -> int | None:
+        """Of the most urgent tasks in a worker's queue, the one with the least left to move."""
+        return self._state.readiest(self._checks.worker(worker))
+
+    def stealable(self, victim: int, thief: int) -> int | None:
+        """Of the most urgent tasks in the victim's queue that the thief can run, the newest."""
+        return self._state.last_queued(self._checks.worker(victim), self._checks.worker(thief))
+
+    def _task(self, task: int) -> Task:
+        return self._state.tasks[self._checks.task(task)]
+
+    def _named(self, bits: int) -> tuple[str, ...]:
+        return tuple(name for index, name in enumerate(self._memories) if bits >> index & 1)

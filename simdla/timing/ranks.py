@@ -1,0 +1,28 @@
+"""Priorities from a graph's structure and a platform's timings."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from statistics import fmean
+
+from simdla.graph import Graph, paths
+from simdla.platform.model import Platform
+from simdla.timing.plan import make_plan
+
+
+def upward_ranks(
+    graph: Graph,
+    platform: Platform,
+    *,
+    forcegpu: bool = False,
+    extended: str | Iterable[str] | None = None,
+) -> list[float]:
+    """Return, per task, the seconds on the longest path from its start to the end of the graph.
+
+    A task counts with its mean time over the workers that may run it, and transfers do not
+    count. Commuting tasks count as a chain in submission order. For `Graph.with_priorities`.
+    """
+    plan = make_plan(graph, platform, forcegpu=forcegpu, extended=extended)
+    means = [fmean(each.seconds for each in row if each) for row in plan.durations]
+    ranks = paths.upward_ranks(graph._flow, means, 0.0)
+    return [ranks[step] for step in graph._flow.step_of_task]
