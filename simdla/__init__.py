@@ -16,6 +16,7 @@ from simdla.platform.model import (
     RuntimeSettings,
     Timing,
 )
+from simdla.results.bounds import Bounds, bounds
 from simdla.results.result import Result
 from simdla.schedulers import Scheduler
 from simdla.simulation import simulate
@@ -25,6 +26,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Access",
+    "Bounds",
     "Cores",
     "Gpu",
     "Graph",
@@ -42,6 +44,7 @@ __all__ = [
     "Tile",
     "Timing",
     "algorithms",
+    "bounds",
     "bundled_platforms",
     "import_platform",
     "kernels",

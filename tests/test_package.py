@@ -31,7 +31,8 @@ LAYERS = [
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
 
 PUBLIC = {
-    "simdla": """Access Cores Gpu Graph GraphBuilder Kernel Link Network Platform Result Route
+    "simdla": """Bounds bounds
+        Access Cores Gpu Graph GraphBuilder Kernel Link Network Platform Result Route
         RuntimeSettings Scheduler SimdlaError SimdlaWarning Tile Timing algorithms bundled_platforms
         import_platform kernels load_platform save_platform schedulers simulate upward_ranks""",
     "simdla.algorithms": """gemm geqrf get getrf_nopiv lauum names poinv posv potrf potri potrs

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from simdla.graph.flow import COMMUTES, SCRATCH, WRITES, Flow
+from simdla.graph.flow import COMMUTES, FLUSH, SCRATCH, WRITES, Flow
 
 
 def upward_ranks(flow: Flow, seconds: list[float], seconds_per_byte: float) -> list[float]:
@@ -34,3 +34,62 @@ def upward_ranks(flow: Flow, seconds: list[float], seconds_per_byte: float) -> l
             if modes[i] != SCRATCH:
                 next_commuting[tile] = ranks[step] if modes[i] & COMMUTES else 0.0
     return ranks
+
+
+def critical_path(flow: Flow, seconds: list[float]) -> float:
+    """A time before which the flow cannot end on any number of workers, given each task's least.
+
+    Commuting tasks run in any order, but one at a time. No order ends a group sooner than taking
+    its members as they come free, and every later access to the tile waits for the whole group.
+    """
+    starts = [0.0] * len(flow.form)
+    commutes = any(mode & COMMUTES for modes in flow.modes for mode in modes)
+    groups = _Groups(len(flow.tile_bytes))
+    longest = 0.0
+    task = 0
+    for step in range(len(starts)):
+        form = flow.form[step]
+        start = starts[step]
+        duration = 0.0
+        if form >= 0:
+            duration = seconds[task]
+            task += 1
+            if commutes:
+                start = groups.admit(flow.tiles_of(step), flow.modes[form], start, duration)
+        elif commutes and form == FLUSH:
+            start = max(start, groups.close(flow.tiles_of(step)[0]))
+        end = start + duration
+        longest = max(longest, end)
+        for successor in flow.successors_of(step):
+            if starts[successor] < end:
+                starts[successor] = end
+    for tile in range(len(flow.tile_bytes)):
+        longest = max(longest, groups.close(tile))
+    return longest
+
+
+class _Groups:
+    """Per tile, the open group of commuting tasks, and when the groups before it can have ended."""
+
+    def __init__(self, tiles: int) -> None:
+        self._members: dict[int, list[tuple[float, float]]] = {}  # earliest start, and seconds
+        self._ends = [0.0] * tiles
+
+    def admit(self, tiles: list[int], modes: list[int], start: float, seconds: float) -> float:
+        """Note a task's accesses, and return its earliest start given the groups it waits for."""
+        for i, tile in enumerate(tiles):
+            if modes[i] != SCRATCH:
+                start = max(start, self._ends[tile] if modes[i] & COMMUTES else self.close(tile))
+        for i, tile in enumerate(tiles):
+            if modes[i] & COMMUTES and tiles.index(tile) == i:
+                self._members.setdefault(tile, []).append((start, seconds))
+        return start
+
+    def close(self, tile: int) -> float:
+        """End the tile's open group, and return when all its groups can have ended."""
+        end = self._ends[tile]
+        if tile in self._members:
+            for start, seconds in sorted(self._members.pop(tile)):
+                end = max(end, start) + seconds
+            self._ends[tile] = end
+        return end

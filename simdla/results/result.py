@@ -10,6 +10,7 @@ from simdla.engine.record import Record
 from simdla.graph import Graph
 from simdla.platform.model import Platform
 from simdla.results import origins, totals
+from simdla.results.bounds import Bounds, bounds_of
 from simdla.results.setup import Setup
 from simdla.schedulers.base import Scheduler, plain_parameters
 from simdla.units import format_seconds
@@ -74,6 +75,16 @@ class Result:
     def makespan_high(self) -> float:
         """The makespan with each unmeasured time at the high end of its range; one more run."""
         return max(self.makespan, self._makespan_at("high"))
+
+    @cached_property
+    def bounds(self) -> Bounds:
+        """Times that no scheduler could beat with this run's task times. Found when first read."""
+        return bounds_of(self._setup, self._record.began)
+
+    @property
+    def lower_bound(self) -> float:
+        """The best of `bounds`, in seconds."""
+        return self.bounds.lower_bound
 
     @property
     def flops(self) -> float:
@@ -159,6 +170,14 @@ class Result:
 
     def summary(self) -> dict[str, Any]:
         """Return the inputs and the headline figures, as `simdla run --json` prints them."""
+        return self._summary_without_bounds() | {
+            "lower_bound_s": self.lower_bound,
+            "critical_path_s": self.bounds.critical_path,
+            "area_bound_s": self.bounds.area,
+        }
+
+    def _summary_without_bounds(self) -> dict[str, Any]:
+        """For a plain run's text, which must not wait for numpy and SciPy."""
         setup, plan, platform = self._setup, self._plan, self.platform
         counts = totals.tasks_by_kernel(plan, self._record)
         return {

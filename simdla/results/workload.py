@@ -1,0 +1,160 @@
+"""The work of a run as arrays, and the two relaxations that bound its makespan."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simdla.graph import paths
+from simdla.results.setup import Setup
+from simdla.timing.plan import Plan
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+
+#: Loads further than this from the optimum, either way, are lost in the solver's tolerances.
+_RANGE = 1e7
+
+
+def task_forms(plan: Plan) -> Indices:
+    """The form of each task."""
+    forms = np.asarray(plan.graph._flow.form, dtype=np.intp)
+    return forms[forms >= 0]
+
+
+class Workload:
+    """What each task takes on each class of workers, which are those alike in every time."""
+
+    def __init__(self, setup: Setup) -> None:
+        plan = setup.plan
+        self._flow = plan.graph._flow
+        self._forms = task_forms(plan)
+        self._counts = np.bincount(self._forms, minlength=len(self._flow.calls))
+        self._luck = np.array(setup.luck())
+        classes = Counter(
+            (worker.device, *_times(setup, index))
+            for index, worker in enumerate(plan.machine.workers)
+        )
+        self._sizes = np.array(list(classes.values()), dtype=float)
+        self._is_gpu = np.array([device == "gpu" for device, *_ in classes])
+        # Per form and class. A saving is how much shorter a first call is than the mean.
+        self._seconds, self._spreads, self._savings = np.array([key[1:] for key in classes]).T
+
+    def critical_path(self) -> float:
+        everywhere = np.ones(len(self._sizes))
+        warm = paths.critical_path(self._flow, self._least(everywhere).tolist())
+        if not self._savings.any():
+            return warm
+        shortened = self._least(everywhere, first_calls=True).tolist()
+        return max(paths.critical_path(self._flow, shortened), self._less_savings(warm, everywhere))
+
+    def area(self) -> tuple[float, tuple[tuple[str, int, float], ...]]:
+        """The area bound; and per kernel its name, its tasks and those that are best on GPUs.
+
+        The makespan is at least any weighted mean of the workers' busy times, and a task adds to
+        that mean no less than its least weighted time. The linear program only picks the weights,
+        so neither its tolerance nor its use of mean times can make the bound false.
+        """
+        used = np.flatnonzero(self._counts)
+        shares, weights = _balance(self._counts[used, None] * self._seconds[used] / self._sizes)
+        weights = weights / self._sizes
+        area = self._less_savings(float(self._least(weights).sum()), weights)
+        if self._savings.any():
+            area = max(area, float(self._least(weights, first_calls=True).sum()))
+        split: dict[str, tuple[int, float]] = {}
+        for form, share in zip(used, shares[:, self._is_gpu].sum(axis=1), strict=True):
+            kernel, count = self._flow.calls[form].name, int(self._counts[form])
+            tasks, on_gpu = split.get(kernel, (0, 0.0))
+            split[kernel] = tasks + count, on_gpu + count * round(float(share), 12)
+        return area, tuple((kernel, *counts) for kernel, counts in split.items())
+
+    def _least(self, weights: Floats, first_calls: bool = False) -> Floats:
+        """Per task, its least weighted time over the classes that may run it."""
+        least = np.full(len(self._forms), np.inf)
+        for index, weight in enumerate(weights):
+            seconds = self._seconds[self._forms, index]
+            if len(self._luck):
+                spread = self._spreads[self._forms, index]
+                seconds = seconds * np.exp(spread * (self._luck - spread / 2))
+            if first_calls:
+                # The factor covers the rounding of a difference between near equals.
+                seconds = seconds - self._savings[self._forms, index] * (1 + 1e-15)
+                seconds = np.maximum(seconds, 0.0)
+            np.multiply(seconds, weight, out=seconds, where=np.isfinite(seconds))
+            np.minimum(least, seconds, out=least)
+        return least
+
+    def _less_savings(self, seconds: float, weights: Floats) -> float:
+        """A weighted sum of warm times, less all that first calls could take off it."""
+        if not self._savings.any():
+            return seconds
+        most: dict[str, Floats] = {}  # a worker has one first call per kernel
+        for call, savings in zip(self._flow.calls, self._savings, strict=True):
+            most[call.name] = np.maximum(most.get(call.name, savings), savings)
+        saved = float(np.sum(list(most.values()), axis=0) @ (weights * self._sizes))
+        return seconds - saved * (1 + 1e-9)
+
+
+def _times(setup: Setup, worker: int) -> list[tuple[float, float, float]]:
+    """Per form: its mean time on the worker, its spread, and what a first call saves."""
+    times = []
+    for durations, spreads in zip(setup.plan.durations, setup.spreads, strict=True):
+        if (duration := durations[worker]) is None:
+            times.append((math.inf, 0.0, 0.0))
+            continue
+        first = duration.first_call if setup.cold else None
+        saving = 0.0 if first is None else max(duration.seconds - first, 0.0)
+        times.append((duration.seconds, spreads[worker], saving))
+    return times
+
+
+def _balance(loads: Floats) -> tuple[Floats, Floats]:
+    """Share each row among the columns so that the most loaded column is least loaded.
+
+    `loads` is what a whole row would put on a column, and infinite where it may not go. Returns
+    the shares, and the columns' dual weights, which sum to 1.
+    """
+    allowed = np.isfinite(loads)
+    if (allowed.sum(axis=1) == 1).all():
+        weights = np.zeros(loads.shape[1])
+        weights[loads.sum(axis=0, where=allowed).argmax()] = 1.0
+        return allowed.astype(float), weights
+    # In this unit the optimum lies between 1 / columns and 1, be the tasks microseconds or hours.
+    loads = loads / loads.min(axis=1).sum()
+    shares, weights = _solve(np.minimum(loads, _RANGE), allowed)
+    # Rows too light for the solver to care about go where they weigh least.
+    light = np.flatnonzero(loads.min(axis=1) < 1 / _RANGE)
+    shares[light] = 0.0
+    shares[light, (loads[light] * (weights + 1e-12)).argmin(axis=1)] = 1.0
+    return shares, weights
+
+
+def _solve(loads: Floats, allowed: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+    from scipy.optimize import linprog
+    from scipy.sparse import coo_array
+
+    # One variable per allowed cell, then one for the load that no column may exceed.
+    rows, columns = np.nonzero(allowed)
+    (height, width), last = loads.shape, len(rows)
+    cells = np.arange(last)
+    capacities = (
+        np.r_[loads[rows, columns], np.full(width, -1.0)],
+        (np.r_[columns, np.arange(width)], np.r_[cells, np.full(width, last)]),
+    )
+    solution = linprog(
+        np.r_[np.zeros(last), 1.0],
+        A_ub=coo_array(capacities),
+        b_ub=np.zeros(width),
+        A_eq=coo_array((np.ones(last), (rows, cells)), shape=(height, last + 1)),
+        b_eq=np.ones(height),
+        method="highs",
+    )
+    if not solution.success:
+        raise RuntimeError(f"the area bound failed, which is a bug in simdla: {solution.message}")
+    shares = np.zeros(loads.shape)
+    shares[rows, columns] = np.maximum(solution.x[:last], 0.0)
+    weights = np.maximum(-solution.ineqlin.marginals, 0.0)
+    return shares / shares.sum(axis=1, keepdims=True), weights / weights.sum()
