@@ -18,8 +18,9 @@ DM_FAMILY = ("dm", "dmda", "dmdap", "dmdar", "dmdas", "dmdasd")
 
 
 def test_the_names_and_their_descriptions():
-    assert schedulers.names() == ("eager", "prio", "random", "ws", "lws", *DM_FAMILY)
-    assert len(set(map(schedulers.describe, schedulers.names()))) == 11
+    simple = ("eager", "prio", "random", "ws", "lws")
+    assert schedulers.names() == (*simple, *DM_FAMILY, "heft", "heteroprio")
+    assert len(set(map(schedulers.describe, schedulers.names()))) == 13
     with pytest.raises(SimdlaError, match="Did you mean 'eager'"):
         schedulers.describe("eagre")
 
@@ -35,7 +36,7 @@ def test_which_policies_heed_priorities(scheduler):
     graph = Sketch().task("cpu")
     for priority in (1, 3, -2, 3):
         graph.task("cpu", priority=priority, after=[0])
-    is_fifo = scheduler in ("eager", "dm", "dmda", "dmdar")
+    is_fifo = scheduler in ("eager", "dm", "dmda", "dmdar", "heft")
     expected = [0, 1, 2, 3, 4] if is_fifo else [0, 2, 4, 1, 3]
     assert order(graph.run(machine(TIMES, cpus=1), scheduler)) == expected
 
@@ -61,7 +62,7 @@ def test_random_favours_gpus_by_their_nominal_speed():
     tasks = simdla.simulate(graph, machine(TIMES, cpus=10, gpus=1), "random").tasks
     # Three standard deviations of the binomial share.
     assert (tasks["device"] == "gpu").mean() == pytest.approx(13.33 / 18.33, abs=0.043)
-    assert tasks["worker"].nunique() == 11
+    assert tasks["worker"].nunique() == 13
 
 
 def test_random_follows_its_seed_and_never_steals():

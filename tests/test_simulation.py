@@ -80,7 +80,7 @@ def test_a_cold_run_pays_each_kernels_first_call_once_per_worker(default, cold, 
     ("options", "message"),
     [
         ({"scheduler": "dmdaz"}, "unknown scheduler 'dmdaz'. Did you mean 'dmda.*Valid: eager"),
-        ({"scheduler": 3}, "unknown scheduler 3"),
+        ({"scheduler": 3}, "a scheduler is a name"),
         ({"scheduler": ""}, "unknown scheduler ''"),
         ({"forcegpu": "no"}, "forcegpu must be True or False, not 'no'"),
         ({"cold": "no"}, "cold must be True or False"),
