@@ -20,6 +20,8 @@ from simdla.results.bounds import Bounds, bounds
 from simdla.results.result import Result
 from simdla.schedulers import Scheduler
 from simdla.simulation import simulate
+from simdla.studies.comparison import Comparison, compare
+from simdla.studies.repetition import Repetition, repeat
 from simdla.timing.ranks import upward_ranks
 
 __version__ = "0.1.0"
@@ -27,6 +29,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Access",
     "Bounds",
+    "Comparison",
     "Cores",
     "Gpu",
     "Graph",
@@ -35,6 +38,7 @@ __all__ = [
     "Link",
     "Network",
     "Platform",
+    "Repetition",
     "Result",
     "Route",
     "RuntimeSettings",
@@ -46,9 +50,11 @@ __all__ = [
     "algorithms",
     "bounds",
     "bundled_platforms",
+    "compare",
     "import_platform",
     "kernels",
     "load_platform",
+    "repeat",
     "save_platform",
     "schedulers",
     "simulate",

@@ -10,6 +10,7 @@ DEFAULTS = {
     "tasks": 20_000_000,
     "workers": 4096,
     "gpus": 64,
+    "runs": 1_000_000,
     "file_bytes": 1 << 30,
 }
 

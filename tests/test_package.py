@@ -26,12 +26,13 @@ LAYERS = [
     {"algorithms"},
     {"timing", "platform", "graph"},
     {"kernels"},
-    {"errors", "limits", "units", "_bundled", "_gc"},
+    {"errors", "limits", "units", "text", "_bundled", "_gc"},
 ]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
 
 PUBLIC = {
     "simdla": """Bounds bounds
+        Comparison Repetition compare repeat
         Access Cores Gpu Graph GraphBuilder Kernel Link Network Platform Result Route
         RuntimeSettings Scheduler SimdlaError SimdlaWarning Tile Timing algorithms bundled_platforms
         import_platform kernels load_platform save_platform schedulers simulate upward_ranks""",

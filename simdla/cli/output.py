@@ -7,10 +7,11 @@ import io
 import json
 import math
 import sys
-from collections.abc import Iterable, Sequence
+
+from simdla.text import table as table
 
 _ERROR_HANDLER = "simdla.plain"
-_PLAIN = {"µ": "u", "μ": "u", "×": "x", "−": "-", "±": "+-", "ᵀ": "^T", "ᴴ": "^H"}
+_PLAIN = {"µ": "u", "μ": "u", "×": "x", "−": "-", "–": "-", "±": "+-", "ᵀ": "^T", "ᴴ": "^H"}
 
 
 def prepare_streams() -> None:
@@ -37,18 +38,6 @@ def notice(kind: str, message: str) -> None:
         print(f"{kind}: {message}", file=sys.stderr, flush=True)
 
 
-def table(align: str, rows: Iterable[Sequence[str]]) -> str:
-    """Return rows as columns of text. `align` has a "<" or a ">" for each column."""
-    cells = [[_printable(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join(
-        "  ".join(
-            f"{cell:{side}{width}}" for cell, side, width in zip(row, align, widths, strict=True)
-        ).rstrip()
-        for row in cells
-    )
-
-
 def counted(count: int, noun: str) -> str:
     """Return "1 GPU" or "2 GPUs"."""
     return f"{count:,} {noun}{'s' * (count != 1)}"
@@ -59,11 +48,6 @@ def figure(number: float) -> str:
     if not math.isfinite(number):
         return "-"
     return f"{number:,.1f}" if number >= 10 or number == 0 else f"{number:.3g}"
-
-
-def _printable(text: str) -> str:
-    """A name from a file must neither break a row nor drive the terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def _spell_out(error: UnicodeError) -> tuple[str, int]:

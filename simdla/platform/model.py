@@ -196,6 +196,8 @@ class Platform:
             )
         if any(self._capacity(gpu) > gpu.memory for gpu in self._gpus_in_use()):
             notes.append(f"gpu_memory is more than the GPUs of {self.name} really have.")
+        if self.use_gpu_memory is not None and self.gpus == 0:
+            notes.append("gpu_memory changes nothing, since no GPU is in use.")
         assumed: dict[float, list[str]] = {}
         for index, link in topology.assumed.items():
             if index < self.gpus:

@@ -1,0 +1,349 @@
+"""Policies compared under the same luck."""
+
+from __future__ import annotations
+
+import html
+import math
+import textwrap
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+from itertools import combinations, takewhile
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from simdla.errors import SimdlaWarning, unknown_name, whole_number
+from simdla.graph import Graph
+from simdla.platform.model import Platform
+from simdla.results import origins
+from simdla.results.setup import make_setup
+from simdla.schedulers.base import plain_parameters
+from simdla.studies import sampling
+from simdla.studies.entrants import Choices, entrants
+from simdla.studies.repetition import Progress, Repetition, run_side_by_side
+from simdla.text import table
+from simdla.units import format_seconds
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+#: Schedules are chaotic, so a verdict must survive at least this deviation of every time.
+_LEAST_VARIATION = 0.001
+#: With fewer runs, a schedule that comes up once in ten is often not seen at all.
+_FEW_RUNS = 10
+#: A difference below this share of the makespan is rounding.
+_ROUNDING = 1e-9
+
+
+def compare(
+    graph: Graph,
+    platform: Platform,
+    schedulers: Choices,
+    *,
+    runs: int = 30,
+    seed: int = 0,
+    confidence: float = 0.95,
+    forcegpu: bool = False,
+    extended: str | Iterable[str] | None = None,
+    cold: bool | None = None,
+    home: bool | None = None,
+    progress: Progress | None = None,
+) -> Comparison:
+    """Run each scheduler `runs` times under noise, all with the same luck, and rank them.
+
+    `schedulers` holds names, classes or instances, where "all" stands for the built-in ones. Or
+    it maps labels to those, or to pairs (scheduler, this graph with other priorities).
+
+    Every time varies by at least 0.1 %, even if its timing has no spread. The pairs' intervals
+    all hold together with the given `confidence`. The other arguments are those of `repeat`.
+    """
+    runs = whole_number("runs", runs, 2)
+    confidence = sampling.checked_confidence(confidence)
+    field = entrants(schedulers, graph)
+    if isinstance(extended, Iterable) and not isinstance(extended, str):
+        extended = list(extended)
+    setups = [
+        make_setup(
+            ranked,
+            platform,
+            policy,
+            forcegpu=forcegpu,
+            extended=extended,
+            cold=cold,
+            home=home,
+            noise=True,
+            seed=seed,
+        )
+        for policy, ranked in field.values()
+    ]
+    floored = [replace(setup, least_variation=_LEAST_VARIATION) for setup in setups]
+    repetitions = run_side_by_side(floored, runs, progress)
+    comparison = Comparison(dict(zip(field, repetitions, strict=True)), confidence)
+    for warning in comparison.warnings:
+        warnings.warn(warning, SimdlaWarning, stacklevel=2)
+    return comparison
+
+
+class _Pair(NamedTuple):
+    """How much longer `second` takes than `first`, whose mean is the lower."""
+
+    first: str
+    second: str
+    difference_s: float
+    low_s: float
+    high_s: float
+    relative: float
+    distinct: bool
+
+
+class Comparison:
+    """What `compare` returns. `comparison[label]` is that policy's `Repetition`.
+
+    Print it, or leave it last in a notebook's cell, for the ranking and the verdict.
+    """
+
+    def __init__(self, repetitions: Mapping[str, Repetition], confidence: float) -> None:
+        self._repetitions = dict(sorted(repetitions.items(), key=lambda item: item[1].mean))
+        self._confidence = confidence
+        self._leader = self._repetitions[self.labels[0]]
+
+    def __getitem__(self, label: str) -> Repetition:
+        if label not in self.labels:
+            raise unknown_name("label", label, self.labels)
+        return self._repetitions[label]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.labels)
+
+    def __repr__(self) -> str:
+        return f"<Comparison of {', '.join(self.labels)}: {self._title()}>"
+
+    def __str__(self) -> str:
+        prose = (textwrap.fill(text, 100) for text in (self._legend(), self.verdict))
+        return "\n\n".join([self._title(), table("<>>>>><", self._cells()), *prose])
+
+    def _repr_html_(self) -> str:
+        rows = "".join(
+            "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row) + "</tr>"
+            for index, row in enumerate(self._cells())
+            for tag in ["td" if index else "th"]
+        )
+        small = " ".join([self._legend(), *self.notes, *self.warnings])
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><p>{html.escape(self._title())}</p>'
+            f"<table>{rows}</table><p><b>{html.escape(self.verdict)}</b></p>"
+            f"<p><small>{html.escape(small)}</small></p></div>"
+        )
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The policies, lowest mean first."""
+        return tuple(self._repetitions)
+
+    @property
+    def best(self) -> tuple[str, ...]:
+        """The policy with the lowest mean, then those that cannot be told apart from it."""
+        return (self.labels[0], *(pair.second for pair in self._gaps if not pair.distinct))
+
+    @property
+    def runs(self) -> int:
+        """How many times each policy ran."""
+        return self._leader.runs
+
+    @property
+    def lower_bound(self) -> float:
+        """The seconds that no policy's mean can beat with this luck; computed when first read."""
+        return self._leader.lower_bound
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Sentences on what is a what-if in these runs, and on spreads that were replaced."""
+        return self._leader.notes
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """Sentences on what the intervals leave out: unmeasured times, or too few runs."""
+        used = origins.times_used(self._leader._setup.plan)
+        found = [
+            f"Some times of {', '.join(names)} are {origin}. The intervals do not cover their "
+            "error, which may change the ranking."
+            for origin in ("extrapolated", "estimated")
+            if (names := origins.kernels_with(origin, used))
+        ]
+        if self.runs < _FEW_RUNS:
+            found.append(
+                f"{self.runs} runs can miss a rare schedule, and then the intervals are too "
+                f"narrow. Use at least {_FEW_RUNS}."
+            )
+        return tuple(found)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """One row per policy, lowest mean first, indexed by its label.
+
+        Columns: `mean_s`, the 5–95 % range `low_s` and `high_s`, the mean's confidence interval
+        `mean_low_s` and `mean_high_s`, `gflops`, `above_bound` (mean / bound − 1) and `best`.
+        """
+        import pandas as pd
+
+        return pd.DataFrame(self._rows()).set_index("label")
+
+    @property
+    def pairs(self) -> pd.DataFrame:
+        """One row per two policies, `first` having the lower mean.
+
+        `difference_s` is the mean of `second` less `first` over runs with the same luck, `low_s`
+        and `high_s` its interval, and `relative` its share of the mean of `first`. They are
+        `distinct` if the interval excludes zero.
+        """
+        import pandas as pd
+
+        return pd.DataFrame(self._pairs)
+
+    @property
+    def makespans(self) -> pd.DataFrame:
+        """Every makespan: a row per run, and a column per policy."""
+        import pandas as pd
+
+        columns = {label: each.makespans for label, each in self._repetitions.items()}
+        return pd.DataFrame(columns).rename_axis("run")
+
+    @property
+    def verdict(self) -> str:
+        """A few sentences on which policy is fastest, or which cannot be told apart."""
+        leader = self.labels[0]
+        twins = [p.second for p in self._gaps if self[p.second].makespans == self._leader.makespans]
+        close = [p for p in self._gaps if not p.distinct and p.second not in twins]
+        slower = [pair for pair in self._gaps if pair.distinct]
+        sentences = []
+        if twins:
+            sentences.append(
+                f"{_joined([leader, *twins])} cannot be told apart: they gave the same makespan "
+                "in every run."
+            )
+        if close:
+            reach = max(self._share(pair.high_s) for pair in close)
+            sentences.append(
+                f"{leader} has the lowest mean, but cannot be told apart from "
+                f"{_joined([pair.second for pair in close])} in {self.runs:,} runs: its lead may "
+                f"be nil, or up to {_percent(reach)}. More runs would narrow that."
+            )
+        if slower:
+            pair = slower[0]
+            ends = " to ".join(_percent(self._share(end)) for end in (pair.low_s, pair.high_s))
+            gap = f"takes {_percent(pair.relative)} longer ({ends})"
+            if twins or close:
+                sentences.append(f"{leader} does beat {pair.second}, which {gap}.")
+            else:
+                sentences.append(f"{leader} is the fastest. The next, {pair.second}, {gap}.")
+            if len(slower) > 1 and (twins or close):
+                sentences.append(f"It also beats {_joined([each.second for each in slower[1:]])}.")
+        return " ".join(sentences)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the inputs and every figure, as `simdla compare --json` prints them."""
+        summary = self._leader.result(0)._summary_without_bounds()
+        inputs = takewhile(lambda key: key != "makespan_s", summary)
+        policies = [
+            row
+            | {
+                "scheduler": each.scheduler,
+                "scheduler_parameters": plain_parameters(each._setup.scheduler),
+                "makespans_s": list(each.makespans),
+            }
+            for row, each in zip(self._rows(), self._repetitions.values(), strict=True)
+        ]
+        return {key: summary[key] for key in inputs if not key.startswith("scheduler")} | {
+            "runs": self.runs,
+            "seeds": list(self._leader.seeds),
+            "confidence": self._confidence,
+            "lower_bound_s": self.lower_bound,
+            "schedulers": policies,
+            "pairs": [pair._asdict() for pair in self._pairs],
+            "best": list(self.best),
+            "verdict": self.verdict,
+            "notes": list(self.notes),
+            "warnings": list(self.warnings),
+        }
+
+    def plot(self) -> Figure:
+        """Draw every run beside the bound, and each policy's paired difference from the first."""
+        from simdla.studies.comparison_plot import draw
+
+        return draw(self)
+
+    @cached_property
+    def _pairs(self) -> list[_Pair]:
+        couples = list(combinations(self._repetitions.items(), 2))
+        pairs = []
+        for (first, ahead), (second, behind) in couples:
+            gaps = [b - a for a, b in zip(ahead.makespans, behind.makespans, strict=True)]
+            low, high = sampling.mean_interval(gaps, self._confidence, len(couples))
+            gap = sampling.mean(gaps)
+            relative = gap / ahead.mean if ahead.mean else 0.0
+            pairs.append(
+                _Pair(first, second, gap, low, high, relative, low > _ROUNDING * ahead.mean)
+            )
+        return pairs
+
+    @property
+    def _gaps(self) -> list[_Pair]:
+        """The pairs of the leader with each other policy."""
+        return self._pairs[: len(self.labels) - 1]
+
+    def _share(self, seconds: float) -> float:
+        return seconds / self._leader.mean if self._leader.mean else 0.0
+
+    def _rows(self) -> list[dict[str, Any]]:
+        flops, bound, best = self._leader._setup.plan.graph.flops, self.lower_bound, self.best
+        return [
+            {
+                "label": label,
+                "mean_s": each.mean,
+                **dict(zip(("low_s", "high_s"), each.range, strict=True)),
+                **dict(
+                    zip(("mean_low_s", "mean_high_s"), each.interval(self._confidence), strict=True)
+                ),
+                "gflops": flops / each.mean / 1e9 if each.mean else 0.0,
+                "above_bound": each.mean / bound - 1 if bound else 0.0,
+                "best": label in best,
+            }
+            for label, each in self._repetitions.items()
+        ]
+
+    def _title(self) -> str:
+        plan = self._leader._setup.plan
+        return f"{plan.graph.name} on {plan.platform.name}, {self.runs:,} runs each"
+
+    def _legend(self) -> str:
+        return (
+            f"The lower bound is {format_seconds(self.lower_bound)}. Differences are between runs "
+            f"with the same luck. Their intervals hold together at {100 * self._confidence:g}% "
+            "confidence."
+        )
+
+    def _cells(self) -> list[tuple[str, ...]]:
+        against = f"Against {self.labels[0]}"
+        cells = [("Scheduler", "Mean", "5% to 95%", "Above bound", against, "Interval", "")]
+        for row, pair in zip(self._rows(), [None, *self._gaps], strict=True):
+            gap = ("", "", "")
+            if pair is not None:
+                ends = (_percent(self._share(end), "+") for end in (pair.low_s, pair.high_s))
+                word = "slower" if pair.distinct else "cannot tell"
+                gap = (_percent(pair.relative, "+"), " to ".join(ends), word)
+            usual = f"{format_seconds(row['low_s'])} to {format_seconds(row['high_s'])}"
+            mean = format_seconds(row["mean_s"])
+            cells.append((row["label"], mean, usual, _percent(row["above_bound"]), *gap))
+        return cells
+
+
+def _percent(share: float, sign: str = "") -> str:
+    """One decimal, or as many as it takes for a small share not to read as zero."""
+    if abs(share) <= _ROUNDING:
+        return "0%"
+    return f"{share:{sign}.{max(1, -2 - math.floor(math.log10(abs(share))))}%}"
+
+
+def _joined(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

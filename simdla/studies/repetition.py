@@ -1,0 +1,246 @@
+"""One simulation, run many times under noise."""
+
+from __future__ import annotations
+
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from simdla import limits
+from simdla.errors import SimdlaError, SimdlaWarning, whole_number
+from simdla.graph import Graph
+from simdla.platform.model import Platform
+from simdla.results import origins, totals
+from simdla.results.bounds import Bounds, bounds_of
+from simdla.results.result import Result
+from simdla.results.setup import Setup, make_setup
+from simdla.schedulers.base import Scheduler
+from simdla.simulation import run
+from simdla.studies import sampling
+from simdla.units import format_seconds
+
+#: Called after each run with the runs done and the runs in all.
+Progress = Callable[[int, int], object]
+
+
+def repeat(
+    graph: Graph,
+    platform: Platform,
+    scheduler: str | Scheduler | type[Scheduler] | None = None,
+    *,
+    runs: int = 30,
+    seed: int = 0,
+    noise: bool = True,
+    forcegpu: bool = False,
+    extended: str | Iterable[str] | None = None,
+    cold: bool | None = None,
+    home: bool | None = None,
+    progress: Progress | None = None,
+) -> Repetition:
+    """Simulate `runs` times, each with its own seed, and return the makespans' statistics.
+
+    Run 0 uses `seed`, and the others seeds derived from it. `progress(done, total)` is called
+    after each run. The other arguments, the errors and the warnings are those of `simulate`.
+    It also warns if nothing varied, so that all the runs are one answer.
+    """
+    runs = whole_number("runs", runs, 1)
+    setup = make_setup(
+        graph,
+        platform,
+        scheduler,
+        forcegpu=forcegpu,
+        extended=extended,
+        cold=cold,
+        home=home,
+        noise=noise,
+        seed=seed,
+    )
+    (repetition,) = run_side_by_side([setup], runs, progress)
+    for warning in repetition.warnings:
+        warnings.warn(warning, SimdlaWarning, stacklevel=2)
+    return repetition
+
+
+class Repetition:
+    """What `repeat` returns. Times are seconds. It keeps no schedules, and can be pickled."""
+
+    def __init__(self, setup: Setup, seeds: tuple[int, ...], tally: _Tally) -> None:
+        self._setup = setup
+        self._seeds = seeds
+        self._tally = tally
+
+    def __repr__(self) -> str:
+        plan = self._setup.plan
+        return (
+            f"<Repetition of {plan.graph.name} on {plan.platform.name} under {self.scheduler}: "
+            f"mean {format_seconds(self.mean)} in {self.runs:,} run{'s' * (self.runs != 1)}, "
+            f"5–95 % range {' to '.join(map(format_seconds, self.range))}>"
+        )
+
+    @property
+    def scheduler(self) -> str:
+        """The scheduler's name."""
+        return self._setup.scheduler.name
+
+    @property
+    def runs(self) -> int:
+        """How many runs there were."""
+        return len(self._seeds)
+
+    @property
+    def seeds(self) -> tuple[int, ...]:
+        """Each run's seed."""
+        return self._seeds
+
+    @property
+    def makespans(self) -> tuple[float, ...]:
+        """Each run's makespan."""
+        return tuple(self._tally.makespans)
+
+    @property
+    def mean(self) -> float:
+        """The mean makespan."""
+        return sampling.mean(self._tally.makespans)
+
+    @property
+    def range(self) -> tuple[float, float]:
+        """The 5th and 95th percentiles of the makespans: how much runs differ."""
+        return sampling.usual_range(self._tally.makespans)
+
+    @property
+    def median_run(self) -> int:
+        """The number of the run with the median makespan; the faster, if two share the middle."""
+        ranked = sorted(range(self.runs), key=self._tally.makespans.__getitem__)
+        return ranked[(self.runs - 1) // 2]
+
+    @property
+    def lower_bound(self) -> float:
+        """The mean of the runs' lower bounds, each for the times drawn: no policy's mean is less.
+
+        A lucky run can beat the bound for the mean times. This is computed when first read.
+        """
+        return sampling.mean([each.lower_bound for each in self._bounds])
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Sentences on what is a what-if in these runs, and on spreads that were replaced."""
+        return self._setup.notes
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """Sentences on the times that are extrapolated or estimated, and on runs all alike."""
+        plan = self._setup.plan
+        found = origins.warnings_on(origins.times_used(plan), plan.platform.name)
+        if self.runs == 1 or len(set(self._tally.makespans)) > 1 or not len(plan.graph):
+            return found
+        cause = "the timings that decide it have no spread" if self._setup.noise else "noise is off"
+        alike = f"All {self.runs:,} runs gave the same makespan, since {cause}: they count as one."
+        return (*found, alike)
+
+    def interval(self, confidence: float = 0.95) -> tuple[float, float]:
+        """Return Student's confidence interval for the mean. With one run it is unbounded."""
+        return sampling.mean_interval(self.makespans, sampling.checked_confidence(confidence))
+
+    def result(self, index: int = 0) -> Result:
+        """Simulate one of the runs again, and return it whole. A negative index counts back."""
+        index = whole_number("a run's number", index)
+        if not -self.runs <= index < self.runs:
+            raise SimdlaError(f"there is no run {index}. They go from 0 to {self.runs - 1}.")
+        result = run(replace(self._setup, seed=self._seeds[index]))
+        if result.makespan != self._tally.makespans[index]:
+            message = (
+                f"Scheduler {self.scheduler} did not repeat run {index} from its seed. "
+                "Have it draw from self.random, and keep its state on self."
+            )
+            warnings.warn(message, SimdlaWarning, stacklevel=2)
+        return result
+
+    def summary(self) -> dict[str, Any]:
+        """Return the keys of `Result.summary`, for the mean run, and the runs' own.
+
+        `makespan_low_s` and `makespan_high_s` are `range`, widened by the share by which run 0
+        moves with unmeasured times at the ends of their ranges, and to take in the mean.
+        """
+        low, high = self.interval()
+        return self._summary_without_bounds() | {
+            "lower_bound_s": self.lower_bound,
+            "critical_path_s": sampling.mean([each.critical_path for each in self._bounds]),
+            "area_bound_s": sampling.mean([each.area for each in self._bounds]),
+            "mean_low_s": low if self.runs > 1 else None,
+            "mean_high_s": high if self.runs > 1 else None,
+        }
+
+    @cached_property
+    def _bounds(self) -> list[Bounds]:
+        seeds = self._seeds if self._setup.noise else self._seeds[:1]
+        return [bounds_of(replace(self._setup, seed=seed)) for seed in seeds]
+
+    def _summary_without_bounds(self) -> dict[str, Any]:
+        """The summary without the figures that need SciPy."""
+        first, mean = self.result(0), self.mean
+        low, high = self.range
+        low, high = min(low, mean), max(high, mean)
+        if first.makespan > 0:
+            low *= first.makespan_low / first.makespan
+            high *= first.makespan_high / first.makespan
+        data = first._summary_without_bounds()
+        kernels = {}
+        for name, counts in data["kernels"].items():
+            on_gpus = round(self._tally.on_gpus[name] / self.runs)
+            kernels[name] = {"cpu": sum(counts.values()) - on_gpus, "gpu": on_gpus}
+        moved = {key: round(total / self.runs) for key, total in self._tally.moved.items()}
+        return data | {
+            "makespan_s": mean,
+            "makespan_low_s": low,
+            "makespan_high_s": high,
+            "gflops": first.flops / mean / 1e9 if mean > 0 else 0.0,
+            "tasks_gpu": sum(counts["gpu"] for counts in kernels.values()),
+            "kernels": kernels,
+            "bytes_moved": sum(moved.values()),
+            **moved,
+            "warnings": list(self.warnings),
+            "runs": self.runs,
+            "seeds": list(self.seeds),
+            "makespans_s": list(self.makespans),
+        }
+
+
+def run_side_by_side(
+    setups: Sequence[Setup], runs: int, progress: Progress | None
+) -> list[Repetition]:
+    """Repeat each setup on the first one's seeds. They take turns, so a faulty one fails early."""
+    total = runs * len(setups)
+    limits.check("runs", total, "this study")
+    if progress is not None and not callable(progress):
+        raise SimdlaError(f"progress must be a function of (done, total), not {progress!r}.")
+    seeds = sampling.seeds(setups[0].seed, runs)
+    pairs = [(setup, _Tally()) for setup in setups]
+    turns = ((seed, setup, tally) for seed in seeds for setup, tally in pairs)
+    for done, (seed, setup, tally) in enumerate(turns, start=1):
+        try:
+            tally.add(run(replace(setup, seed=seed)))
+        except SimdlaError as error:
+            if seed == setup.seed:
+                raise
+            raise SimdlaError(f"in the run with seed {seed}: {error}") from error
+        if progress is not None:
+            progress(done, total)
+    return [Repetition(setup, seeds, tally) for setup, tally in pairs]
+
+
+class _Tally:
+    """What is kept of the runs: each makespan, and sums over them all."""
+
+    def __init__(self) -> None:
+        self.makespans: list[float] = []
+        self.on_gpus: Counter[str] = Counter()
+        self.moved: Counter[str] = Counter()
+
+    def add(self, result: Result) -> None:
+        self.makespans.append(result.makespan)
+        for kernel, counts in totals.tasks_by_kernel(result._plan, result._record).items():
+            self.on_gpus[kernel] += counts["gpu"]
+        self.moved.update(totals.bytes_by_direction(result._plan, result._record))
