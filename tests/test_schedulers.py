@@ -62,7 +62,7 @@ def test_random_favours_gpus_by_their_nominal_speed():
     tasks = simdla.simulate(graph, machine(TIMES, cpus=10, gpus=1), "random").tasks
     # Three standard deviations of the binomial share.
     assert (tasks["device"] == "gpu").mean() == pytest.approx(13.33 / 18.33, abs=0.043)
-    assert tasks["worker"].nunique() == 13
+    assert tasks["worker"].nunique() == 11
 
 
 def test_random_follows_its_seed_and_never_steals():
