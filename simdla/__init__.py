@@ -2,6 +2,7 @@
 
 from simdla import algorithms, kernels, schedulers
 from simdla.errors import SimdlaError, SimdlaWarning
+from simdla.formats.exports import load_graph, save_graph, save_trace, save_transfers
 from simdla.formats.importer import import_platform
 from simdla.formats.platform_toml import bundled_platforms, load_platform, save_platform
 from simdla.graph import Graph, GraphBuilder, Tile
@@ -53,9 +54,13 @@ __all__ = [
     "compare",
     "import_platform",
     "kernels",
+    "load_graph",
     "load_platform",
     "repeat",
+    "save_graph",
     "save_platform",
+    "save_trace",
+    "save_transfers",
     "schedulers",
     "simulate",
     "upward_ranks",

@@ -1,0 +1,58 @@
+"""A task graph in Graphviz's DOT language."""
+
+from __future__ import annotations
+
+import io
+
+from simdla.formats import labels
+from simdla.graph import Graph
+from simdla.graph.flow import JOIN, Flow
+
+
+def text(graph: Graph) -> str:
+    """Return a digraph with a box per task. A point stands for many-to-many dependencies."""
+    flow = graph._flow
+    colours = labels.kernel_colours(graph)
+    kernels = [_escaped(call.name) for call in flow.calls]
+    tiles = [_escaped(name) for name in flow.tile_names]
+    out = io.StringIO()
+    out.write(f'digraph tasks {{\n  label="{_escaped(graph.name)}";\n  labelloc=t;\n')
+    out.write('  node [shape=box, style="rounded,filled"];\n')
+    for task, step in enumerate(flow.step_of_task):
+        call = flow.call_of(step)
+        operands = " ".join([tiles[tile] for tile in flow.tiles_of(step)])
+        out.write(
+            f'  {task} [label="{task}: {kernels[flow.form[step]]}\\n{operands}", '
+            f'fillcolor="#{colours[call.name]}A0", flops="{call.flops}", bytes="{call.bytes}", '
+            f"priority={flow.priority_of(step)}];\n"
+        )
+    out.writelines(reversed(_edges(flow)))
+    out.write("}\n")
+    return out.getvalue()
+
+
+def _edges(flow: Flow) -> list[str]:
+    """The statements that give each node's edges, from the last node to the first."""
+    statements = []
+    stand_ins: dict[int, list[str]] = {}  # for a flush or a join, where edges to it go
+    for step in reversed(range(len(flow.form))):
+        targets: dict[str, None] = {}
+        for successor in flow.successors_of(step):
+            if successor in stand_ins:
+                targets.update(dict.fromkeys(stand_ins[successor]))
+            else:
+                targets[str(flow.task_of_step[successor])] = None
+        node, declaration = str(flow.task_of_step[step]), ""
+        if flow.form[step] == JOIN and len(targets) > 1:
+            node = f"join{step}"
+            stand_ins[step], declaration = [node], f"  {node} [shape=point];\n"
+        elif flow.form[step] < 0:
+            stand_ins[step] = list(targets)
+            continue
+        statements.append(declaration + "".join([f"  {node} -> {each};\n" for each in targets]))
+    return statements
+
+
+def _escaped(name: str) -> str:
+    """Graphviz reads both backslash escapes and HTML entities in a label."""
+    return labels.printable(name).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")

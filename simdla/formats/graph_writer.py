@@ -1,0 +1,189 @@
+"""Writing the graph file: a graph as the program that submitted it. docs/exports.md has its keys."""
+
+from __future__ import annotations
+
+import io
+import json
+import math
+import numbers
+from collections import defaultdict, deque
+from collections.abc import Container, Iterable, Iterator
+from typing import Any
+
+from simdla import _gc
+from simdla.errors import SimdlaError
+from simdla.formats.stored_costs import samples_of
+from simdla.graph import Graph
+from simdla.graph.builder import _HUGE
+from simdla.graph.flow import FLUSH, JOIN, SCRATCH, Flow, Recorder
+from simdla.kernels import Access, Call, Kernel, Shape, find
+
+FORMAT = "simdla-graph"
+VERSION = 1
+#: The keys of a tile's place, in the order of `Place`.
+PLACE = ("matrix", "row", "column", "rows", "columns")
+
+_dumps = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
+
+
+def text(graph: Graph) -> str:
+    """Return the file, with each kernel, call, tile and step on a line of its own."""
+    flow = graph._flow
+    head: dict[str, Any] = {"format": FORMAT, "version": VERSION, "name": graph.name}
+    if graph.parameters:
+        head["parameters"] = dict(graph.parameters)
+    if graph._closed_form is not None:
+        head["flops"] = graph._closed_form
+
+    own: dict[Kernel, list[Call]] = defaultdict(list)
+    for call in graph.calls:
+        if call.kernel != find(call.name, call.kernel.variant):
+            own[call.kernel].append(call)
+    catalogued = {call.name for call in graph.calls if call.kernel not in own}
+    kernel_ids = dict(zip(own, _ids((kernel.name for kernel in own), catalogued), strict=True))
+    call_ids = _ids((call.name for call in flow.calls), ())
+    kernels = (_kernel(kernel_ids[kernel], kernel, calls) for kernel, calls in own.items())
+    calls = (
+        _call(label, call, kernel_ids.get(call.kernel), modes)
+        for label, call, modes in zip(call_ids, flow.calls, flow.modes, strict=True)
+    )
+    sections = {
+        "kernels": map(_dumps, kernels),
+        "calls": map(_dumps, calls),
+        "tiles": map(_dumps, _tiles(graph)),
+        "steps": _steps(flow, call_ids),
+    }
+    out = io.StringIO()
+    out.write("{\n" + ",\n".join(f'"{key}": {_dumps(value)}' for key, value in head.items()))
+    with _gc.paused():
+        for key, lines in sections.items():
+            out.write(f',\n"{key}": [')
+            out.writelines(f"{',' * (i > 0)}\n  {line}" for i, line in enumerate(lines))
+            out.write("\n]")
+    out.write("\n}\n")
+    return out.getvalue()
+
+
+def _ids(names: Iterable[str], reserved: Container[str]) -> list[str]:
+    """Return the names, with a number after each that would not be unique."""
+    ids: dict[str, None] = {}
+    uses: dict[str, int] = defaultdict(lambda: 1)
+    for name in names:
+        label = name
+        while label in ids or label in reserved:
+            uses[name] += 1
+            label = f"{name}.{uses[name]}"
+        ids[label] = None
+    return list(ids)
+
+
+def _kernel(label: str, kernel: Kernel, calls: list[Call]) -> dict[str, Any]:
+    entry: dict[str, Any] = {"id": label} if label != kernel.name else {}
+    entry["name"] = kernel.name
+    operands = [mode.name for mode in kernel.operands]
+    entry |= _given(variant=kernel.variant, operands=operands, dims=kernel.dims)
+    for key, formula in (("flops", kernel.flops), ("bytes", kernel.bytes)):
+        if not callable(formula):
+            entry[key] = float(formula)
+            continue
+        entry[key] = [
+            {
+                "precision": sample.precision,
+                **_given(**sample.shape._asdict()),
+                "value": sample.value,
+                "powers": _given(**dict(zip(Shape._fields, sample.powers, strict=True))),
+            }
+            for sample in samples_of(formula, calls)
+        ]
+    return entry
+
+
+def _call(label: str, call: Call, kernel_id: str | None, modes: list[int]) -> dict[str, Any]:
+    return {
+        "id": label,
+        "kernel": kernel_id or call.name,
+        **_given(variant="" if kernel_id else call.kernel.variant),
+        "precision": call.precision,
+        **_given(**call.shape._asdict()),
+        **_given(args={key: _argument(call, key, value) for key, value in call.args}),
+        "modes": [Access(mode).name for mode in modes],
+        "flops": float(call.flops),
+        "bytes": float(call.bytes),
+    }
+
+
+def _argument(call: Call, key: str, value: object) -> object:
+    if isinstance(value, str | bool):
+        return value
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    if isinstance(value, numbers.Real) and math.isfinite(value):
+        return float(value)
+    raise SimdlaError(
+        f"cannot save the call {call}: its argument {key} is {value!r}. "
+        "Make it text, a finite real number, True or False."
+    )
+
+
+def _tiles(graph: Graph) -> Iterator[dict[str, Any]]:
+    flow = graph._flow
+    positions = [[i for i, mode in enumerate(modes) if mode == SCRATCH] for modes in flow.modes]
+    scratch = {flow.tiles_of(s)[i] for s in flow.step_of_task for i in positions[flow.form[s]]}
+    for tile, name in enumerate(flow.tile_names):
+        entry: dict[str, Any] = {"name": name, "bytes": flow.tile_bytes[tile]}
+        if tile in scratch:
+            entry["scratch"] = True
+        else:
+            flags = {"home": flow.tile_has_home[tile], "content": flow.tile_has_content[tile]}
+            entry |= {key: False for key, value in flags.items() if not value}
+        if graph._places:
+            entry["place"] = dict(zip(PLACE, graph._places[tile], strict=True))
+        yield entry
+
+
+def _steps(flow: Flow, call_ids: list[str]) -> Iterator[str]:
+    after = _explicit_dependencies(flow)
+    calls, names = list(map(_dumps, call_ids)), list(map(_dumps, flow.tile_names))
+    windows = deque(flow.windows)
+    for step, form in enumerate(flow.form):
+        while windows and windows[0][0] <= step:
+            yield _window(*windows.popleft()[1:])
+        tiles = ", ".join([names[tile] for tile in flow.tiles_of(step)])
+        if form == FLUSH:
+            yield f'{{"flush": [{tiles}]}}'
+        elif form != JOIN:
+            priority = flow.priority_of(step)
+            options = f', "priority": {priority}' if priority else ""
+            options += f', "after": {after[step]}' if step in after else ""
+            yield f'{{"call": {calls[form]}, "tiles": [{tiles}]{options}}}'
+    for _, low, high in windows:
+        yield _window(low, high)
+
+
+def _window(low: int, high: int) -> str:
+    return _dumps({"window": None} if low == _HUGE else {"window": high, "low": low})
+
+
+def _explicit_dependencies(flow: Flow) -> dict[int, list[int]]:
+    """Per step, the tasks that it waits for though its tiles do not imply it."""
+    # A flow does not say why an edge is there. Submitting it again shows which come from tiles.
+    recorder = Recorder()
+    for name in flow.tile_names:
+        recorder.add_tile(name, 0, True, True)
+    forms = [recorder.add_form(*form) for form in zip(flow.calls, flow.modes, strict=True)]
+    for step, form in enumerate(flow.form):
+        if form == FLUSH:
+            recorder.add_flush(flow.tiles_of(step)[0])
+        elif form != JOIN:
+            recorder.add_task(forms[form], flow.tiles_of(step), 0)
+    after: dict[int, list[int]] = {}
+    for task, step in enumerate(flow.step_of_task):
+        successors, implied = flow.successors_of(step), recorder.flow.successors_of(step)
+        if len(successors) != len(implied):
+            for successor in set(successors).difference(implied):
+                after.setdefault(successor, []).append(task)
+    return after
+
+
+def _given(**fields: object) -> dict[str, object]:
+    return {key: value for key, value in fields.items() if value}

@@ -1,0 +1,92 @@
+"""A kernel's formula as a graph file keeps it: its values at some shapes, and how they grow."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from simdla.errors import SimdlaError, SimdlaWarning
+from simdla.kernels.model import Call, Formula, Shape
+
+
+class Sample(NamedTuple):
+    """A formula's value at one shape and precision."""
+
+    precision: str
+    shape: Shape
+    value: float
+    #: Per field of the shape, the power of that size with which the value grows around here.
+    powers: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class StoredFormula:
+    """Exact at its samples. Elsewhere it follows the nearest one's powers, and warns."""
+
+    kernel: str
+    samples: tuple[Sample, ...]
+
+    def __call__(self, shape: Shape, precision: str) -> float:
+        alike = [
+            sample
+            for sample in self.samples
+            if sample.precision == precision and _dims(sample.shape) == _dims(shape)
+        ]
+        for sample in alike:
+            if sample.shape == shape:
+                return sample.value
+        remedy = "Give the kernel itself, as in load_graph(path, kernels=[...])."
+        if not alike:
+            raise SimdlaError(
+                f"the graph file has no cost of {self.kernel!r} in precision {precision} "
+                f"with the sizes of {shape}. {remedy}"
+            )
+        warnings.warn(
+            f"The cost of {self.kernel!r} is needed at sizes that its graph file does not hold, so "
+            f"it is scaled by a power law, and times may differ from the saved graph's. {remedy}",
+            SimdlaWarning,
+            stacklevel=1,
+        )
+        nearest = min(alike, key=lambda each: max(map(abs, _log_ratios(shape, each.shape))))
+        ratios = _log_ratios(shape, nearest.shape)
+        growth = sum(ratio * power for ratio, power in zip(ratios, nearest.powers, strict=True))
+        return nearest.value * math.exp(min(growth, 700.0))
+
+    def __hash__(self) -> int:
+        return hash(self.kernel)  # each task hashes its kernel, which may have many samples
+
+
+def samples_of(formula: Formula, calls: Iterable[Call]) -> tuple[Sample, ...]:
+    """Return what to store of a formula, given the calls of its kernel."""
+    if isinstance(formula, StoredFormula):
+        return formula.samples
+    samples = []
+    for precision, shape in dict.fromkeys((call.precision, call.shape) for call in calls):
+        value = float(formula(shape, precision))
+        powers = tuple(_power(formula, shape, precision, dim, value) for dim in Shape._fields)
+        samples.append(Sample(precision, shape, value, powers))
+    return tuple(samples)
+
+
+def _power(formula: Formula, shape: Shape, precision: str, dim: str, value: float) -> float:
+    size = getattr(shape, dim)
+    for other in (2 * size, size // 2) if size and value else ():
+        try:
+            ratio = formula(shape._replace(**{dim: other}), precision) / value
+            power = math.log(ratio) / math.log(other / size)
+        except Exception:  # a user's formula may fail in any way at a size it was not made for
+            continue
+        if math.isfinite(power):
+            return round(power, 12)
+    return 0.0
+
+
+def _dims(shape: Shape) -> list[bool]:
+    return [size > 0 for size in shape]
+
+
+def _log_ratios(shape: Shape, other: Shape) -> list[float]:
+    return [math.log(a) - math.log(b) if a else 0.0 for a, b in zip(shape, other, strict=True)]
