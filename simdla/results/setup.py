@@ -49,6 +49,11 @@ class Setup:
         return tuple((0.0,) * len(row) for row in self.plan.durations), ()
 
 
+def default_scheduler(platform: Platform) -> str:
+    """The name of the policy that runs when none is chosen."""
+    return "dmdas" if platform.gpus else "lws"
+
+
 def make_setup(
     graph: Graph,
     platform: Platform,
@@ -66,7 +71,7 @@ def make_setup(
     plan = make_plan(graph, platform, forcegpu=forcegpu, extended=extended)
     return Setup(
         plan=plan,
-        scheduler=resolve("dmdas" if platform.gpus else "lws") if policy is None else policy,
+        scheduler=resolve(default_scheduler(platform)) if policy is None else policy,
         cold=platform.cold if cold is None else flag("cold", cold),
         home=platform.home if home is None else flag("home", home),
         noise=flag("noise", noise),
