@@ -18,6 +18,7 @@ from simdla.platform.model import (
     Timing,
 )
 from simdla.results.bounds import Bounds, bounds
+from simdla.results.plots import plot_graph
 from simdla.results.result import Result
 from simdla.schedulers import Scheduler
 from simdla.simulation import simulate
@@ -56,6 +57,7 @@ __all__ = [
     "kernels",
     "load_graph",
     "load_platform",
+    "plot_graph",
     "repeat",
     "save_graph",
     "save_platform",

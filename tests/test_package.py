@@ -26,7 +26,7 @@ LAYERS = [
     {"algorithms"},
     {"timing", "platform", "graph"},
     {"kernels"},
-    {"errors", "limits", "units", "text", "_bundled", "_gc"},
+    {"errors", "limits", "units", "text", "_bundled", "_gc", "_html"},
 ]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
 
@@ -34,7 +34,7 @@ PUBLIC = {
     "simdla": """Access Bounds Comparison Cores Gpu Graph GraphBuilder Kernel Link Network Platform
         Repetition Result Route RuntimeSettings Scheduler SimdlaError SimdlaWarning Tile Timing
         algorithms bounds bundled_platforms compare import_platform kernels load_graph load_platform
-        repeat save_graph save_platform save_trace save_transfers schedulers simulate
+        plot_graph repeat save_graph save_platform save_trace save_transfers schedulers simulate
         upward_ranks""",
     "simdla.algorithms": """gemm geqrf get getrf_nopiv lauum names poinv posv potrf potri potrs
         syrk trsm trtri""",

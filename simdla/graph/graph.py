@@ -11,9 +11,11 @@ from functools import cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
+from simdla import _html
 from simdla.errors import SimdlaError, whole_number
 from simdla.graph.flow import Flow
 from simdla.kernels.model import Access, Call, Shape
+from simdla.units import format_bytes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,13 +45,35 @@ class Graph:
         return len(self._flow.step_of_task)
 
     def __repr__(self) -> str:
-        inputs = ", ".join(f"{key}={value!r}" for key, value in self._parameters if key != "op")
-        title = f"{self.name}({inputs})" if inputs else repr(self.name)
+        title = f"{self.name}({self._inputs})" if self._inputs else repr(self.name)
         tiles = len(self._flow.tile_names)
         return (
             f"<Graph {title}: {len(self):,} task{'s' * (len(self) != 1)}, "
             f"{tiles:,} tile{'s' * (tiles != 1)}, {self.flops:.4g} flops>"
         )
+
+    def _repr_html_(self) -> str:
+        flow, uses = self._flow, Counter(self._flow.form)
+        kernels: dict[str, tuple[int, float]] = {}
+        for form, call in enumerate(flow.calls):
+            tasks, flops = kernels.get(call.name, (0, 0.0))
+            kernels[call.name] = tasks + uses[form], flops + uses[form] * call.flops
+        rows = [
+            (name, f"{tasks:,}", f"{flops / (self.task_flops or 1):.1%}")
+            for name, (tasks, flops) in kernels.items()
+        ]
+        facts = {
+            "Inputs": self._inputs,
+            "Tasks": f"{len(self):,}",
+            "Tiles": f"{len(flow.tile_names):,} ({format_bytes(sum(flow.tile_bytes))})",
+            "Flops": f"{self.flops:.4g}",
+        }
+        table = _html.table(("Kernel", "Tasks", "Share of flops"), rows)
+        return _html.card(f"Graph {self.name}", facts.items(), table)
+
+    @property
+    def _inputs(self) -> str:
+        return ", ".join(f"{key}={value!r}" for key, value in self._parameters if key != "op")
 
     @property
     def parameters(self) -> Mapping[str, Parameter]:

@@ -8,7 +8,7 @@ import numbers
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from simdla import limits
+from simdla import _html, limits
 from simdla.errors import SimdlaError, unknown_name, whole_number
 from simdla.kernels import catalogue
 from simdla.platform.machine import HOST, Link, Machine, Memory, Worker
@@ -25,7 +25,7 @@ from simdla.platform.parts import (
 from simdla.platform.settings import Network, RuntimeSettings
 from simdla.platform.topology import Topology
 from simdla.timing.table import COLUMNS, Timing, check_distinct
-from simdla.units import parse_size
+from simdla.units import format_bytes, parse_size
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -160,6 +160,25 @@ class Platform:
             f"<Platform {self.name}: {self.cpus} CPU and {self.gpus} GPU workers{model}, "
             f"{len(self.calibration)} timings>"
         )
+
+    def _repr_html_(self) -> str:
+        model = f" ({self.gpu_model})" if self.gpu_model else ""
+        facts = [
+            ("Description", self.description),
+            ("Workers", f"{self.cpus} CPU, {self.gpus} GPU{model}"),
+            ("GPU memory", f"{format_bytes(self.gpu_memory)} usable" if self.gpu_memory else ""),
+        ]
+        for device in ("cpu", "gpu"):
+            kernels = sorted({row.kernel for row in self.calibration if row.device == device})
+            facts.append((f"Timed on {device.upper()}s", ", ".join(kernels)))
+        sizes = sorted({row.nb for row in self.calibration if row.nb})
+        facts += [
+            ("Tile sizes timed", ", ".join(map(str, sizes))),
+            ("CPU only", ", ".join(self.cpu_only)),
+            ("Source", self.source),
+        ]
+        notes = _html.remarks("Note", self.machine().notes)
+        return _html.card(f"Platform {self.name}", facts, notes)
 
     @property
     def _core_count(self) -> int:

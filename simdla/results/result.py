@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from simdla import _html
 from simdla.engine.record import Record
 from simdla.graph import Graph
 from simdla.platform.model import Platform
@@ -13,10 +14,12 @@ from simdla.results import origins, totals
 from simdla.results.bounds import Bounds, bounds_of
 from simdla.results.setup import Setup
 from simdla.schedulers.base import Scheduler, plain_parameters
-from simdla.units import format_seconds
+from simdla.units import format_bytes, format_seconds
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 class Result:
@@ -39,6 +42,29 @@ class Result:
         return (
             f"<Result of {self.graph.name} on {self.platform.name} under {self.scheduler}: "
             f"{format_seconds(self.makespan)}, {self.gflops:,.1f} Gflop/s>"
+        )
+
+    def _repr_html_(self) -> str:
+        counts = totals.tasks_by_kernel(self._plan, self._record)
+        makespan = format_seconds(self.makespan)
+        if self.makespan_low < self.makespan_high:
+            low, high = format_seconds(self.makespan_low), format_seconds(self.makespan_high)
+            makespan += f" ({low} to {high})"
+        facts = {
+            "Inputs": self.graph._inputs,
+            "Workers": f"{self.platform.cpus} CPU, {self.platform.gpus} GPU",
+            "Makespan": makespan,
+            "Gflop/s": f"{self.gflops:,.1f}",
+            "Tasks": f"{len(self.graph):,}",
+            "Moved": format_bytes(self.bytes_moved),
+        }
+        rows = [(name, f"{on['cpu']:,}", f"{on['gpu']:,}") for name, on in counts.items()]
+        return _html.card(
+            f"Result of {self.graph.name} on {self.platform.name} under {self.scheduler}",
+            facts.items(),
+            _html.table(("Kernel", "On CPUs", "On GPUs"), rows),
+            _html.remarks("Warning", self.warnings),
+            _html.remarks("Note", self.notes),
         )
 
     @property
@@ -167,6 +193,50 @@ class Result:
         from simdla.results import tables
 
         return tables.link_profile(self._plan, self._record, self.makespan)
+
+    def plot(
+        self,
+        *,
+        panels: str | Iterable[str] | None = None,
+        start: float | str | None = None,
+        end: float | str | None = None,
+        bounds: bool = True,
+        chain: bool = True,
+    ) -> Figure:
+        """Return a matplotlib figure of the run: `panels`, top down, on one time axis.
+
+        They are "gantt", "ready", "gflops", "memory", "transfers" and "links"; by default all,
+        less the last three if there is no GPU. The other options are those of `plot_gantt`.
+        """
+        from simdla.results.plots import overview, style
+
+        shown = style.window(self.makespan, start, end)
+        return overview.figure(self, panels, shown, bounds=bounds, chain=chain)
+
+    def plot_gantt(
+        self,
+        *,
+        ax: Axes | None = None,
+        start: float | str | None = None,
+        end: float | str | None = None,
+        bounds: bool = True,
+        chain: bool = True,
+    ) -> Figure:
+        """Return a figure of each worker's tasks and idle share: a new one, or that of `ax`.
+
+        `start` and `end` zoom, in seconds or as in "5ms". `bounds` marks the lower bounds, and
+        `chain` the tasks and transfers that set the makespan.
+        """
+        from simdla.results.plots import overview, style
+
+        shown = style.window(self.makespan, start, end)
+        return overview.gantt_figure(self, ax, shown, bounds=bounds, chain=chain)
+
+    def plot_kernels(self) -> Figure:
+        """Return a figure of each kernel's split over CPUs and GPUs, beside `bounds.split`."""
+        from simdla.results.plots import distribution
+
+        return distribution.figure(self)
 
     def summary(self) -> dict[str, Any]:
         """Return the inputs and the headline figures, as `simdla run --json` prints them."""

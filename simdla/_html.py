@@ -1,0 +1,47 @@
+"""Small tables for notebooks. Every value is escaped, so names stay text."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Iterable, Sequence
+
+MOST_ROWS = 30
+_LEFT = ' style="text-align: left"'
+
+
+def card(title: str, facts: Iterable[tuple[str, object]], *parts: str) -> str:
+    """Return a title over the facts that are not blank, then more `parts`, which are HTML."""
+    rows = "".join(
+        f"<tr><th{_LEFT}>{_text(name)}</th><td{_LEFT}>{_text(value)}</td></tr>"
+        for name, value in facts
+        if value != ""
+    )
+    # These classes keep MathJax from reading a name between dollar signs as a formula.
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore"><p><strong>{_text(title)}</strong></p>'
+        f"<table>{rows}</table>{''.join(parts)}</div>"
+    )
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    """Return a table of names and their figures, cut short if it is long; nothing if empty."""
+    if not rows:
+        return ""
+    body = "".join(_row("td", row) for row in rows[:MOST_ROWS])
+    if len(rows) > MOST_ROWS:
+        body += _row("td", [f"and {len(rows) - MOST_ROWS:,} more"])
+    return f"<table><thead>{_row('th', header)}</thead><tbody>{body}</tbody></table>"
+
+
+def remarks(kind: str, sentences: Iterable[str]) -> str:
+    """Return a paragraph per sentence, each led by its kind, such as "Warning"."""
+    return "".join(f"<p><em>{_text(kind)}:</em> {_text(each)}</p>" for each in sentences)
+
+
+def _row(tag: str, cells: Sequence[object]) -> str:
+    inner = (f"<{tag}{_LEFT * (i == 0)}>{_text(cell)}</{tag}>" for i, cell in enumerate(cells))
+    return f"<tr>{''.join(inner)}</tr>"
+
+
+def _text(value: object) -> str:
+    return html.escape(str(value))
