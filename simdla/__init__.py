@@ -18,6 +18,7 @@ from simdla.platform.model import (
     Timing,
 )
 from simdla.results.bounds import Bounds, bounds
+from simdla.results.explanation import Explanation
 from simdla.results.plots import plot_graph
 from simdla.results.result import Result
 from simdla.schedulers import Scheduler
@@ -33,6 +34,7 @@ __all__ = [
     "Bounds",
     "Comparison",
     "Cores",
+    "Explanation",
     "Gpu",
     "Graph",
     "GraphBuilder",

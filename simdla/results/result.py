@@ -12,6 +12,7 @@ from simdla.graph import Graph
 from simdla.platform.model import Platform
 from simdla.results import origins, totals
 from simdla.results.bounds import Bounds, bounds_of
+from simdla.results.explanation import Explanation
 from simdla.results.setup import Setup
 from simdla.schedulers.base import Scheduler, plain_parameters
 from simdla.units import format_bytes, format_seconds
@@ -238,6 +239,10 @@ class Result:
 
         return distribution.figure(self)
 
+    def explain(self) -> Explanation:
+        """Return where each worker's time went, what set the makespan, and the bottleneck."""
+        return self._explanation
+
     def summary(self) -> dict[str, Any]:
         """Return the inputs and the headline figures, as `simdla run --json` prints them."""
         return self._summary_without_bounds() | {
@@ -283,6 +288,10 @@ class Result:
             "notes": list(self.notes),
             "warnings": list(self.warnings),
         }
+
+    @cached_property
+    def _explanation(self) -> Explanation:
+        return Explanation(self._plan, self._record, self.bounds)
 
     @cached_property
     def _tasks(self) -> pd.DataFrame:

@@ -1,0 +1,265 @@
+"""Names a run's bottleneck, from its bounds and from where the time of its chain went."""
+
+from __future__ import annotations
+
+from typing import Final
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simdla.graph.flow import READS
+from simdla.platform.machine import HOST
+from simdla.results.bounds import Bounds
+from simdla.results.chain import LOCK, MEMORY, SCHEDULER, SUBMISSION, WINDOW, WORKER, Chain
+from simdla.results.timeline import Timeline, together
+from simdla.results.workload import Floats, Indices
+from simdla.units import format_bytes, format_seconds
+
+#: With a bound at this share of the makespan, nothing else is worth blaming.
+_TIGHT: Final = 0.8
+
+
+def verdict(
+    run: Timeline, chain: Chain, bounds: Bounds, link_loads: list[float]
+) -> tuple[str, str]:
+    """Return the bottleneck's keyword, and a sentence on it."""
+    if run.makespan == 0:
+        return "none", "Nothing took any time."
+    case = _Case(run, chain, bounds, link_loads)
+    keyword = case.keyword()
+    sentences = {
+        "compute": case.on_compute,
+        "critical_path": case.on_critical_path,
+        "window": case.on_window,
+        "placement": case.on_placement,
+        "link": case.on_link,
+        "memory": case.on_memory,
+        "runtime": case.on_runtime,
+    }
+    return keyword, sentences[keyword]()
+
+
+class _Case:
+    """Each row's seconds, shared among the causes. A row is judged by how it held up the next."""
+
+    def __init__(
+        self, run: Timeline, chain: Chain, bounds: Bounds, link_loads: list[float]
+    ) -> None:
+        self._run, self._chain, self._bounds, self._link_loads = run, chain, bounds, link_loads
+        seconds = chain.end - chain.start
+        self._held_by = held_by = np.r_[chain.why[1:], SUBMISSION]
+        self._computing = computing = np.where(chain.is_task, seconds, 0.0)
+        self._moving = seconds - computing
+        # A task is in the way only from when the one behind it is ready.
+        behind = np.r_[chain.task[1:], chain.task[-1]]
+        since = np.clip(run.ready[behind], chain.start, chain.end)
+        blocks = chain.is_task & np.isin(held_by, (WORKER, SCHEDULER, MEMORY))
+        blocking = np.where(blocks, chain.end - since, 0.0)
+        self._windowed = np.where(held_by == WINDOW, computing, 0.0)
+        needed = np.maximum(computing - blocking - self._windowed, 0.0)
+        idle_share, slow_share = _Alternatives(run, chain).shares(behind, since)
+        self._queueing, self._slow = blocking * idle_share, needed * slow_share
+        self._crowded, self._serial = blocking - self._queueing, needed - self._slow
+        self._reloads = _reloads(run)
+        for_room = held_by == MEMORY
+        for_room[~chain.is_task] |= self._reloads[chain.id[~chain.is_task]]
+        self._thrashing = np.where(for_room, self._moving, 0.0)
+
+    def keyword(self) -> str:
+        bounds = self._bounds
+        if bounds.lower_bound >= _TIGHT * self._run.makespan:
+            is_serial = bounds.critical_path >= bounds.area * (1 - 1e-9)
+            return "critical_path" if is_serial else "compute"
+        moving = self._moving.sum()
+        totals = {
+            "memory" if 2 * self._thrashing.sum() >= moving else "link": moving,
+            "runtime": self._chain.gap.sum(),
+            "window": self._windowed.sum(),
+            "placement": self._queueing.sum() + self._slow.sum(),
+            "compute": self._crowded.sum(),
+            "critical_path": self._serial.sum(),
+        }
+        # Some tasks must be in any chain. What the bounds prove cannot explain the distance to them.
+        if totals["critical_path"] <= bounds.critical_path * (1 + 1e-6) < self._run.makespan / 1.5:
+            del totals["critical_path"]
+        return max(totals, key=lambda keyword: totals[keyword])
+
+    def on_compute(self) -> str:
+        run = self._run
+        kernel, device = self._heaviest(self._crowded if self._crowded.any() else self._computing)
+        workers = [i for i, worker in enumerate(run.machine.workers) if worker.device == device]
+        seconds = np.where(np.isin(run.worker, workers), run.end - run.start, 0.0)
+        by_kernel = self._by_kernel(run.form, seconds)
+        kernel = max(by_kernel, key=lambda name: by_kernel[name])
+        busy = seconds.sum() / (len(workers) * run.makespan)
+        subject = f"The {device.upper()}s are" if len(workers) > 1 else f"The {device.upper()} is"
+        return (
+            f"{subject} the bottleneck, computing for {busy:.0%} of the "
+            f"{format_seconds(run.makespan)}, and {by_kernel[kernel] / seconds.sum():.0%} of that "
+            f"is {kernel}; {self._floor()}."
+        )
+
+    def on_critical_path(self) -> str:
+        locked = self._computing[self._held_by == LOCK].sum() > self._computing.sum() / 3
+        how = "depend on each other" + (" or take turns on a tile" if locked else "")
+        tight = self._bounds.critical_path >= _TIGHT * self._run.makespan
+        seconds = self._computing if tight else self._serial
+        count = np.count_nonzero(seconds)
+        what = f"{count:,} tasks that {how} take" if count > 1 else "one task takes"
+        return (
+            f"The critical path is the bottleneck: {what} {self._share(seconds)}, "
+            f"led by {self._leader(seconds)}; {self._floor()}."
+        )
+
+    def on_window(self) -> str:
+        return (
+            f"The submission window is the bottleneck: for {self._share(self._windowed)}, the "
+            f"tasks that set the makespan could not yet be submitted; {self._floor()}."
+        )
+
+    def on_placement(self) -> str:
+        if self._slow.sum() > self._queueing.sum():
+            what = f"{self._leader(self._slow)} ran while faster workers idled"
+        else:
+            behind = np.r_[0.0, self._queueing[:-1]]
+            what = f"{self._leader(behind)} waited while workers that could run it idled"
+        lost = self._share(self._slow + self._queueing)
+        return f"Placement is the bottleneck: {what}, which cost about {lost}; {self._floor()}."
+
+    def on_link(self) -> str:
+        run, rows, loads = self._run, ~self._chain.is_task, self._link_loads
+        narrowest = np.array([max(path.links, key=loads.__getitem__) for path in run.machine.paths])
+        seconds = np.bincount(narrowest[run.path[self._chain.id[rows]]], self._moving[rows])
+        link = int(seconds.argmax())
+        return (
+            f"Transfers are the bottleneck: they take {self._share(self._moving)}, led by those "
+            f"over link {run.machine.links[link].name}, which carries {loads[link]:.0%} of what "
+            "it could over the run."
+        )
+
+    def on_memory(self) -> str:
+        run, rows = self._run, ~self._chain.is_task
+        gpus = np.where(run.destination == HOST, run.source, run.destination)
+        index = int(np.bincount(gpus[self._chain.id[rows]], self._thrashing[rows]).argmax())
+        memory = run.machine.memories[index]
+        again = run.tile[self._reloads & (run.destination == index)]
+        return (
+            f"GPU memory is the bottleneck: {memory.name} holds "
+            f"{format_bytes(memory.capacity or 0)}, made {np.sum(run.evicted_from == index):,} "
+            f"evictions and loaded {format_bytes(np.asarray(run.flow.tile_bytes)[again].sum())} "
+            f"again; making room and reloading take {self._share(self._thrashing)}."
+        )
+
+    def on_runtime(self) -> str:
+        run, chain = self._run, self._chain
+        submitting = np.isin(chain.why, (SUBMISSION, WINDOW))
+        # The first gap also holds the first task's own costs, which are not the submitter's.
+        submitted = np.minimum(chain.gap, run.ready[chain.task] - (chain.start - chain.gap))
+        if submitted[submitting].sum() > chain.gap.sum() / 2:
+            what = "submitting tasks"
+        elif run.machine.workers[0].device == "gpu":
+            what = "handling tasks and allocating buffers"
+        else:
+            what = "handling tasks"
+        return (
+            f"Runtime overhead is the bottleneck: it takes {self._share(chain.gap)}, mostly in "
+            f"{what}, while the mean task computes for "
+            f"{format_seconds(float((run.end - run.start).mean()))}."
+        )
+
+    def _share(self, seconds: Floats) -> str:
+        total, makespan = float(seconds.sum()), self._run.makespan
+        return f"{format_seconds(total)} ({total / makespan:.0%}) of the {format_seconds(makespan)}"
+
+    def _floor(self) -> str:
+        return f"no schedule can take under {format_seconds(self._bounds.lower_bound)}"
+
+    def _leader(self, seconds: Floats) -> str:
+        kernel, device = self._heaviest(seconds)
+        return f"{kernel} on a {device.upper()}"
+
+    def _heaviest(self, seconds: Floats) -> tuple[str, str]:
+        """The kernel and the device that have most of these seconds, given per row."""
+        run, tasks = self._run, self._chain.task
+        on_gpu = np.array([each.device == "gpu" for each in run.machine.workers])[run.worker[tasks]]
+        totals = {
+            (kernel, device): total
+            for device, rows in (("cpu", ~on_gpu), ("gpu", on_gpu))
+            for kernel, total in self._by_kernel(run.form[tasks[rows]], seconds[rows]).items()
+        }
+        return max(totals, key=lambda pair: totals[pair])
+
+    def _by_kernel(self, forms: Indices, seconds: Floats) -> dict[str, float]:
+        totals: dict[str, float] = {}
+        for call, total in zip(self._run.flow.calls, np.bincount(forms, seconds), strict=False):
+            totals[call.name] = totals.get(call.name, 0.0) + float(total)
+        return totals
+
+
+class _Alternatives:
+    """What the workers that idled could have done for the chain."""
+
+    def __init__(self, run: Timeline, chain: Chain) -> None:
+        self._run, self._chain = run, chain
+        self._memory_of = np.array([worker.memory for worker in run.machine.workers])
+        self._seconds = np.array(
+            [[each.seconds if each else np.inf for each in row] for row in run.plan.durations]
+        )
+        flow = run.flow
+        self._input_bytes = np.zeros(len(flow.calls))  # per form, going by its first task
+        for form, task in zip(*np.unique(run.form, return_index=True), strict=True):
+            operands = zip(flow.tiles_of(flow.step_of_task[task]), flow.modes[form], strict=True)
+            inputs = {tile for tile, mode in operands if mode & READS}
+            self._input_bytes[form] = sum(flow.tile_bytes[tile] for tile in inputs)
+
+    def shares(self, behind: Indices, since: Floats) -> tuple[Floats, Floats]:
+        """Return two shares per row.
+
+        The first is of the speed that could have served the task `behind`, how much lay idle from
+        `since` to the row's end. The second is of the row's own time, how much a faster worker
+        with time to spare would have saved.
+        """
+        run, chain = self._run, self._chain
+        teams: dict[tuple[int, bytes], list[int]] = {}
+        for worker, memory in enumerate(self._memory_of):
+            teams.setdefault((memory, self._seconds[:, worker].tobytes()), []).append(worker)
+        own = self._seconds[run.form[chain.task], run.worker[chain.task]]
+        best, unused, capacity = own, np.zeros(len(own)), np.zeros(len(own))
+        for workers in teams.values():
+            idle = together(run.idle[worker] for worker in workers)
+            seconds = self._time_on(workers[0], behind)
+            # A worker too slow to end the task within the run would have been of no help.
+            speed = np.where(since + seconds <= run.makespan, 1 / seconds, 0.0)
+            unused += speed * idle.within(since, chain.end)
+            capacity += speed * len(workers) * (chain.end - since)
+            seconds = self._time_on(workers[0], chain.task)
+            had_time = idle.within(chain.start, chain.end) >= seconds
+            best = np.where(had_time, np.minimum(best, seconds), best)
+        idle_share = np.divide(unused, capacity, out=np.zeros(len(own)), where=capacity > 0)
+        return np.minimum(idle_share, 1.0), 1 - best / own
+
+    def _time_on(self, worker: int, tasks: Indices) -> Floats:
+        """What the tasks would take there, with their inputs brought from where they ran."""
+        run, memory = self._run, self._memory_of[worker]
+        # Seconds and seconds per byte, from each memory. With no direct path it takes two hops.
+        ways = {
+            (path.source, path.destination): (path.expected_latency, 1 / path.expected_bandwidth)
+            for path in run.machine.paths
+        } | {(memory, memory): (0.0, 0.0)}
+        costs = [
+            ways.get((source, memory)) or np.add(ways[source, HOST], ways[HOST, memory])
+            for source in range(len(run.machine.memories))
+        ]
+        latency, per_byte = np.array(costs)[self._memory_of[run.worker[tasks]]].T
+        forms = run.form[tasks]
+        seconds: Floats = (
+            self._seconds[forms, worker] + latency + per_byte * self._input_bytes[forms]
+        )
+        return seconds
+
+
+def _reloads(run: Timeline) -> NDArray[np.bool_]:
+    """Per transfer, whether it brought back a tile that its destination had evicted."""
+    first = np.full((len(run.flow.tile_bytes), len(run.machine.memories)), np.inf)
+    np.minimum.at(first, (run.evicted_tile, run.evicted_from), run.evicted_at)
+    return np.less_equal(first[run.tile, run.destination], run.queued)
