@@ -98,11 +98,8 @@ class _Reader:
         limits.check("tasks", tasks, "steps")
         _each(document, "kernels", self._kernel)
         own = [(kernel.name, kernel.variant) for kernel in self._kernels.values()]
-        for name, variant in sorted(self._replacements.keys() - own):
-            valid = ", ".join(map(_titled, own)) or "none"
-            raise SimdlaError(
-                f"it has no kernel {_titled((name, variant))} of its own to replace. It has: {valid}."
-            )
+        if strangers := self._replacements.keys() - own:
+            raise unknown_name("kernel to replace", _titled(min(strangers)), map(_titled, own))
         _each(document, "calls", self._call)
         _each(document, "tiles", self._tile)
         if 0 < len(self._places) < len(self._tiles):
@@ -308,4 +305,4 @@ def _look_up(what: str, name: object, declared: dict[str, _T]) -> _T:
 
 def _titled(kernel: tuple[str, str]) -> str:
     name, variant = kernel
-    return repr(f"{name}[{variant}]" if variant else name)
+    return f"{name}[{variant}]" if variant else name

@@ -1,4 +1,4 @@
-"""Writing the graph file: a graph as the program that submitted it. docs/exports.md has its keys."""
+"""Writing the graph file: a graph as the steps that were submitted. See docs/exports.md."""
 
 from __future__ import annotations
 
@@ -93,7 +93,7 @@ def _kernel(label: str, kernel: Kernel, calls: list[Call]) -> dict[str, Any]:
                 "value": sample.value,
                 "powers": _given(**dict(zip(Shape._fields, sample.powers, strict=True))),
             }
-            for sample in samples_of(formula, calls)
+            for sample in samples_of(kernel, key, calls)
         ]
     return entry
 

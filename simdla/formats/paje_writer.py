@@ -60,8 +60,10 @@ def text(result: Result) -> str:
     out.write(_TYPES)
 
     colours = labels.kernel_colours(result.graph)
-    # Readers look up aliases and names together, and no quoted name starts with "\k".
-    aliases = {kernel: f"\\k{index}" for index, kernel in enumerate(colours)}
+    prefix = "k"
+    while any(kernel.startswith(prefix) for kernel in colours):
+        prefix += "_"  # readers look up aliases and names together
+    aliases = {kernel: f"{prefix}{index}" for index, kernel in enumerate(colours)}
     for kernel, colour in colours.items():
         shares = " ".join(f"{byte / 255:.3f}" for byte in bytes.fromhex(colour))
         out.write(f'4 {aliases[kernel]} K {_quoted(kernel)} "{shares}"\n')

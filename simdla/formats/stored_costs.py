@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from simdla.errors import SimdlaError, SimdlaWarning
-from simdla.kernels.model import Call, Formula, Shape
+from simdla.kernels.model import Call, Formula, Kernel, Shape
 
 
 class Sample(NamedTuple):
@@ -59,13 +59,18 @@ class StoredFormula:
         return hash(self.kernel)  # each task hashes its kernel, which may have many samples
 
 
-def samples_of(formula: Formula, calls: Iterable[Call]) -> tuple[Sample, ...]:
-    """Return what to store of a formula, given the calls of its kernel."""
-    if isinstance(formula, StoredFormula):
-        return formula.samples
+def samples_of(kernel: Kernel, quantity: str, calls: Iterable[Call]) -> tuple[Sample, ...]:
+    """Return what to store of a kernel's "flops" or "bytes", given its calls."""
+    if isinstance(stored := getattr(kernel, quantity), StoredFormula):
+        return stored.samples
+
+    def formula(shape: Shape, precision: str) -> float:
+        flops, moved = kernel.cost(shape, precision)
+        return flops if quantity == "flops" else moved
+
     samples = []
     for precision, shape in dict.fromkeys((call.precision, call.shape) for call in calls):
-        value = float(formula(shape, precision))
+        value = formula(shape, precision)
         powers = tuple(_power(formula, shape, precision, dim, value) for dim in Shape._fields)
         samples.append(Sample(precision, shape, value, powers))
     return tuple(samples)
@@ -79,8 +84,7 @@ def _power(formula: Formula, shape: Shape, precision: str, dim: str, value: floa
             power = math.log(ratio) / math.log(other / size)
         except Exception:  # a user's formula may fail in any way at a size it was not made for
             continue
-        if math.isfinite(power):
-            return round(power, 12)
+        return round(power, 12)
     return 0.0
 
 
