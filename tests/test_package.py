@@ -31,7 +31,7 @@ LAYERS = [
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
 
 PUBLIC = {
-    "simdla": """Access Bounds Comparison Cores Gpu Graph GraphBuilder Kernel Link Network Platform
+    "simdla": """Access Bounds Explanation Comparison Cores Gpu Graph GraphBuilder Kernel Link Network Platform
         Repetition Result Route RuntimeSettings Scheduler SimdlaError SimdlaWarning Tile Timing
         algorithms bounds bundled_platforms compare import_platform kernels load_graph load_platform
         plot_graph repeat save_graph save_platform save_trace save_transfers schedulers simulate

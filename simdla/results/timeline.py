@@ -97,6 +97,7 @@ class Timeline:
         order = np.lexsort((self.end, self.start, self.worker))
         firsts = np.searchsorted(self.worker[order], np.arange(1, len(machine.workers)))
         self.tasks_of = np.split(order, firsts)
+        self._offered: dict[tuple[bool, ...], Spans] = {}
 
     @cached_property
     def idle(self) -> list[Spans]:
@@ -128,17 +129,26 @@ class Timeline:
             parts.append(tuple(part if part > 1e-13 * self.makespan else 0.0 for part in each))
         return parts
 
+    def offered(self, worker: int) -> Spans:
+        """When some task that this worker could run was ready, and nobody had taken it."""
+        may_run = self._may_run(worker)
+        if may_run not in self._offered:
+            tasks = np.array(may_run, dtype=bool)[self.form]
+            self._offered[may_run] = union(Spans(self.ready[tasks], self.taken[tasks]))
+        return self._offered[may_run]
+
+    def _may_run(self, worker: int) -> tuple[bool, ...]:
+        return tuple(row[worker] is not None for row in self.plan.durations)
+
     def _queued_elsewhere(self) -> Floats:
-        """Per worker, its idle seconds during which a task that it could run lay ready."""
+        """Per worker, the seconds for which it was idle though `offered` a task."""
         alike: dict[tuple[bool, ...], list[int]] = {}
         for worker in range(len(self.idle)):
-            may_run = tuple(row[worker] is not None for row in self.plan.durations)
-            alike.setdefault(may_run, []).append(worker)
+            alike.setdefault(self._may_run(worker), []).append(worker)
         seconds = np.zeros(len(self.idle))
-        for may_run, workers in alike.items():
-            tasks = np.array(may_run, dtype=bool)[self.form]
-            offered = union(Spans(self.ready[tasks], self.taken[tasks]))
+        for workers in alike.values():
             idle = [self.idle[worker] for worker in workers]
             owners = np.repeat(workers, [len(each.starts) for each in idle])
-            seconds += np.bincount(owners, offered.within(*together(idle)), len(seconds))
+            shared = self.offered(workers[0]).within(*together(idle))
+            seconds += np.bincount(owners, shared, len(seconds))
         return seconds

@@ -7,11 +7,10 @@ from typing import Final
 import numpy as np
 from numpy.typing import NDArray
 
-from simdla.graph.flow import READS
-from simdla.platform.machine import HOST
+from simdla.results.alternatives import Alternatives
 from simdla.results.bounds import Bounds
 from simdla.results.chain import LOCK, MEMORY, SCHEDULER, SUBMISSION, WINDOW, WORKER, Chain
-from simdla.results.timeline import Timeline, together
+from simdla.results.timeline import Timeline
 from simdla.results.workload import Floats, Indices
 from simdla.units import format_bytes, format_seconds
 
@@ -57,36 +56,44 @@ class _Case:
         blocking = np.where(blocks, chain.end - since, 0.0)
         self._windowed = np.where(held_by == WINDOW, computing, 0.0)
         needed = np.maximum(computing - blocking - self._windowed, 0.0)
-        idle_share, slow_share = _Alternatives(run, chain).shares(behind, since)
-        self._queueing, self._slow = blocking * idle_share, needed * slow_share
-        self._crowded, self._serial = blocking - self._queueing, needed - self._slow
+        others = Alternatives(run, chain)
+        self._queueing = blocking * others.idle_share(behind, since)
+        self._slow = needed * others.saving_share()
+        # While all the workers have more than they can do, any chain is as good as another.
+        self._serial = (needed - self._slow) * (1 - others.saturated_share())
+        self._crowded = np.maximum(
+            blocking + needed - self._queueing - self._slow - self._serial, 0
+        )
         self._reloads = _reloads(run)
         for_room = held_by == MEMORY
         for_room[~chain.is_task] |= self._reloads[chain.id[~chain.is_task]]
-        self._thrashing = np.where(for_room, self._moving, 0.0)
+        # A thread that evicts is blocked, and late with all else that it has to do.
+        evictions = np.sort(run.evicted_at)
+        before, after = np.searchsorted(evictions, [chain.start - chain.gap, chain.start], "right")
+        evicting = (after > before) & (chain.gap > run.machine.runtime.gpu_free_s)
+        evicting &= ~np.isin(chain.why, (SUBMISSION, WINDOW))
+        self._overhead = np.where(evicting, 0.0, chain.gap)
+        self._thrashing = np.where(for_room, self._moving, 0.0) + chain.gap - self._overhead
 
     def keyword(self) -> str:
         bounds = self._bounds
         if bounds.lower_bound >= _TIGHT * self._run.makespan:
             is_serial = bounds.critical_path >= bounds.area * (1 - 1e-9)
             return "critical_path" if is_serial else "compute"
-        moving = self._moving.sum()
+        moving = (self._moving + self._chain.gap - self._overhead).sum()
         totals = {
             "memory" if 2 * self._thrashing.sum() >= moving else "link": moving,
-            "runtime": self._chain.gap.sum(),
+            "runtime": self._overhead.sum(),
             "window": self._windowed.sum(),
             "placement": self._queueing.sum() + self._slow.sum(),
             "compute": self._crowded.sum(),
             "critical_path": self._serial.sum(),
         }
-        # Some tasks must be in any chain. What the bounds prove cannot explain the distance to them.
-        if totals["critical_path"] <= bounds.critical_path * (1 + 1e-6) < self._run.makespan / 1.5:
-            del totals["critical_path"]
         return max(totals, key=lambda keyword: totals[keyword])
 
     def on_compute(self) -> str:
         run = self._run
-        kernel, device = self._heaviest(self._crowded if self._crowded.any() else self._computing)
+        _, device = self._heaviest(self._crowded if self._crowded.any() else self._computing)
         workers = [i for i, worker in enumerate(run.machine.workers) if worker.device == device]
         seconds = np.where(np.isin(run.worker, workers), run.end - run.start, 0.0)
         by_kernel = self._by_kernel(run.form, seconds)
@@ -108,7 +115,8 @@ class _Case:
         what = f"{count:,} tasks that {how} take" if count > 1 else "one task takes"
         return (
             f"The critical path is the bottleneck: {what} {self._share(seconds)}, "
-            f"led by {self._leader(seconds)}; {self._floor()}."
+            f"led by {self._leader(seconds)}; on any number of workers the graph needs at least "
+            f"{format_seconds(self._bounds.critical_path)}."
         )
 
     def on_window(self) -> str:
@@ -138,9 +146,8 @@ class _Case:
         )
 
     def on_memory(self) -> str:
-        run, rows = self._run, ~self._chain.is_task
-        gpus = np.where(run.destination == HOST, run.source, run.destination)
-        index = int(np.bincount(gpus[self._chain.id[rows]], self._thrashing[rows]).argmax())
+        run = self._run
+        index = int(np.bincount(run.evicted_from).argmax())
         memory = run.machine.memories[index]
         again = run.tile[self._reloads & (run.destination == index)]
         return (
@@ -194,68 +201,6 @@ class _Case:
         for call, total in zip(self._run.flow.calls, np.bincount(forms, seconds), strict=False):
             totals[call.name] = totals.get(call.name, 0.0) + float(total)
         return totals
-
-
-class _Alternatives:
-    """What the workers that idled could have done for the chain."""
-
-    def __init__(self, run: Timeline, chain: Chain) -> None:
-        self._run, self._chain = run, chain
-        self._memory_of = np.array([worker.memory for worker in run.machine.workers])
-        self._seconds = np.array(
-            [[each.seconds if each else np.inf for each in row] for row in run.plan.durations]
-        )
-        flow = run.flow
-        self._input_bytes = np.zeros(len(flow.calls))  # per form, going by its first task
-        for form, task in zip(*np.unique(run.form, return_index=True), strict=True):
-            operands = zip(flow.tiles_of(flow.step_of_task[task]), flow.modes[form], strict=True)
-            inputs = {tile for tile, mode in operands if mode & READS}
-            self._input_bytes[form] = sum(flow.tile_bytes[tile] for tile in inputs)
-
-    def shares(self, behind: Indices, since: Floats) -> tuple[Floats, Floats]:
-        """Return two shares per row.
-
-        The first is of the speed that could have served the task `behind`, how much lay idle from
-        `since` to the row's end. The second is of the row's own time, how much a faster worker
-        with time to spare would have saved.
-        """
-        run, chain = self._run, self._chain
-        teams: dict[tuple[int, bytes], list[int]] = {}
-        for worker, memory in enumerate(self._memory_of):
-            teams.setdefault((memory, self._seconds[:, worker].tobytes()), []).append(worker)
-        own = self._seconds[run.form[chain.task], run.worker[chain.task]]
-        best, unused, capacity = own, np.zeros(len(own)), np.zeros(len(own))
-        for workers in teams.values():
-            idle = together(run.idle[worker] for worker in workers)
-            seconds = self._time_on(workers[0], behind)
-            # A worker too slow to end the task within the run would have been of no help.
-            speed = np.where(since + seconds <= run.makespan, 1 / seconds, 0.0)
-            unused += speed * idle.within(since, chain.end)
-            capacity += speed * len(workers) * (chain.end - since)
-            seconds = self._time_on(workers[0], chain.task)
-            had_time = idle.within(chain.start, chain.end) >= seconds
-            best = np.where(had_time, np.minimum(best, seconds), best)
-        idle_share = np.divide(unused, capacity, out=np.zeros(len(own)), where=capacity > 0)
-        return np.minimum(idle_share, 1.0), 1 - best / own
-
-    def _time_on(self, worker: int, tasks: Indices) -> Floats:
-        """What the tasks would take there, with their inputs brought from where they ran."""
-        run, memory = self._run, self._memory_of[worker]
-        # Seconds and seconds per byte, from each memory. With no direct path it takes two hops.
-        ways = {
-            (path.source, path.destination): (path.expected_latency, 1 / path.expected_bandwidth)
-            for path in run.machine.paths
-        } | {(memory, memory): (0.0, 0.0)}
-        costs = [
-            ways.get((source, memory)) or np.add(ways[source, HOST], ways[HOST, memory])
-            for source in range(len(run.machine.memories))
-        ]
-        latency, per_byte = np.array(costs)[self._memory_of[run.worker[tasks]]].T
-        forms = run.form[tasks]
-        seconds: Floats = (
-            self._seconds[forms, worker] + latency + per_byte * self._input_bytes[forms]
-        )
-        return seconds
 
 
 def _reloads(run: Timeline) -> NDArray[np.bool_]:
