@@ -16,7 +16,7 @@ from simdla.results.plots.binning import Floats, mean_levels
 
 HATCH = "/////"
 #: Above so many bars in a lane, or in all the lanes below that, an image takes their place.
-MOST_PER_LANE = 600
+MOST_PER_LANE = 1000
 MOST_BARS = 5000
 _COLUMNS = 1400
 _GOLDEN = 0.6180339887
@@ -67,7 +67,7 @@ def _draw_rectangles(
             facecolors=colour,
             edgecolors=[colour if each else "white" for each in instant],
             linewidths=np.select([instant, wide], [0.8, 0.3], 0.0).tolist(),
-            snap=False,
+            snap=True,  # smoothed edges would blend narrow tasks into false colours
             gid="tasks",
         ),
         autolim=False,
@@ -76,7 +76,7 @@ def _draw_rectangles(
         lines = PolyCollection(
             shapes, facecolors="none", edgecolors=style.ink_on(colour), linewidths=0, hatch=HATCH
         )
-        lines.set(gid="estimated", snap=False)
+        lines.set(gid="estimated", snap=True)
         ax.add_collection(lines, autolim=False)
 
 

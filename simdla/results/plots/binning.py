@@ -31,10 +31,11 @@ def mean_levels(
         late = place - whole
         for offset, part in enumerate((1 - late, late)):
             steps += sign * np.bincount(cell + offset, np.multiply(level, part), len(steps))
-    return np.maximum(steps.reshape(groups, width).cumsum(axis=1)[:, :slices], 0.0)
+    levels: Floats = steps.reshape(groups, width).cumsum(axis=1)[:, :slices]
+    return levels.clip(min=0.0)
 
 
 def rates(amount: ArrayLike, start: ArrayLike, end: ArrayLike) -> Floats:
     """Return each amount over its interval's length, or 0 where that is 0."""
     seconds = np.subtract(end, start, dtype=float)
-    return np.asarray(amount, float) / np.where(seconds > 0, seconds, np.inf)
+    return np.asarray(np.divide(amount, np.where(seconds > 0, seconds, np.inf)), float)

@@ -50,7 +50,7 @@ def _draw_split(ax: Axes, result: Result, tasks: pd.DataFrame, kernels: list[str
                 ax.barh(y, width, height, start, color=colour, linewidth=0, gid=f"{name} {device}")
                 if width > 0.06:
                     ink = style.ink_on(colour)
-                    text, x = _percent(width), start + width / 2
+                    text, x = style.percent(width), start + width / 2
                     style.note(ax, x, y + 0.015, text, ha="center", color=ink, fontsize=7)
             style.note(ax, 1.01, y, name, color=style.MUTED, fontsize=7, transform=beside)
     style.tidy(ax)
@@ -78,7 +78,7 @@ def _draw_time(ax: Axes, result: Result, tasks: pd.DataFrame, colours: Mapping[s
             ax.bar(x, share, 0.75, bottom, color=colour, linewidth=0, gid=device)
             if share * style.inches_high(ax) > 0.12:
                 ink, y = style.ink_on(colour), bottom + share / 2
-                style.note(ax, x, y, _percent(share), ha="center", color=ink, fontsize=7)
+                style.note(ax, x, y, style.percent(share), ha="center", color=ink, fontsize=7)
             bottom += share
     style.tidy(ax, "Share of the workers' time")
     names = [f"{count} {device.upper()}{'s' * (count > 1)}" for device, count in counts.items()]
@@ -86,8 +86,3 @@ def _draw_time(ax: Axes, result: Result, tasks: pd.DataFrame, colours: Mapping[s
     ax.set(xlim=(-0.55, len(counts) - 0.45), ylim=(0, 1))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     style.legend(ax, [style.swatch(_IDLE, "idle"), *style.kernel_entries(colours)[::-1]])
-
-
-def _percent(share: float) -> str:
-    """Never round to 100 % what is not all."""
-    return ">99%" if 0.995 <= share < 1 - 1e-9 else f"{share:.0%}"

@@ -18,18 +18,27 @@ from simdla.results.plots.bars import HATCH, Lanes, corners, draw_bars
 from simdla.results.plots.binning import mean_levels
 from simdla.units import format_seconds
 
-#: A longer chain, drawn across the workers, would hide them; it keeps its own lane.
-MOST_OUTLINED = 120
-_TRANSFER = "#000000"
+#: A chain of more stretches, drawn across the workers, would hide them; it keeps its own lane.
+MOST_OUTLINED = 80
+_TRANSFER = "#333333"
 _LABEL_POINTS = 6.5
 _DASHES = ((0, (5, 2)), (0, (1, 1.5)), (0, (5, 1.5, 1, 1.5)))
 #: Of the column of idle shares, as a share of the chart's width.
 _IDLE_WIDTH = 0.05
 
 
-def inches_for(workers: int, kernels: int) -> float:
+def inches_for(lanes: int, kernels: int) -> float:
     """Return a height that suits the lanes and the legend."""
-    return max(min(0.9 + 0.11 * workers, 6.0), 0.16 * (min(kernels, len(style.PALETTE)) + 7))
+    return max(min(1.2 + 0.11 * lanes, 6.0), 0.16 * (min(kernels, len(style.PALETTE)) + 7))
+
+
+def fold_unused(workers: Sequence[str], used: Collection[str]) -> list[str]:
+    """Return the lanes' names, with one for each run of three or more workers that did nothing."""
+    lanes = []
+    for is_used, group in itertools.groupby(workers, used.__contains__):
+        names = list(group)
+        lanes += names if is_used or len(names) < 3 else [f"{names[0]}–{names[-1]}"]
+    return lanes
 
 
 def draw_gantt(
@@ -47,7 +56,7 @@ def draw_gantt(
 
     `tasks` has `kernel`, `worker`, `start` and `end`; those whose `origin`, if it has that, is
     "estimated" are hatched. Charts to be compared share their `colours`. The `tall` workers get
-    more room when lanes are thin. `chain` has `kind`, `start`, `end`, and the `id` in `tasks` of
+    more room. `chain` has `kind`, `start`, `end`, and the `id` in `tasks` of
     the rows of kind "task". `marks` are named times, drawn as vertical lines.
     """
     colours = style.kernel_colours(tasks["kernel"].tolist()) if colours is None else colours
@@ -62,7 +71,7 @@ def draw_gantt(
     drawn = visible
     if chain is not None and has_chain:
         steps = _within(_chain_bars(chain, bars), shown)
-        entries += _trace_chain(ax, steps, lanes)
+        entries += _trace_chain(ax, steps, lanes, shown)
         drawn = pd.concat([visible, steps.assign(lane=0)], ignore_index=True)
     draw_bars(ax, drawn, lanes, shown)
     for (name, seconds), dashes in zip((marks or {}).items(), itertools.cycle(_DASHES)):
@@ -83,7 +92,7 @@ def draw_gantt(
 
 
 def _lanes(workers: Sequence[str], tall: Collection[str], has_chain: bool) -> Lanes:
-    large = max(1.0, len(workers) / max(18, 3 * len(tall)))
+    large = max(1.5, len(workers) / max(14, 3 * len(tall)))
     heights = [large if name in tall else 1.0 for name in workers]
     # Gaps between lanes only a pixel or two high would show as moiré.
     gaps = [0.12 * height if height > len(workers) / 70 else 0.0 for height in heights]
@@ -109,33 +118,40 @@ def _task_bars(
 
 
 def _chain_bars(chain: pd.DataFrame, bars: pd.DataFrame) -> pd.DataFrame:
-    """The chain's tasks in their workers' lanes, then its transfers in its own."""
-    tasks = bars.loc[chain.loc[chain["kind"] == "task", "id"].to_numpy(np.intp)]
-    transfers = chain.loc[chain["kind"] == "transfer", ["start", "end"]]
-    if transfers.empty:
-        return tasks
-    return pd.concat([tasks, transfers.assign(lane=0, colour=_TRANSFER, hatched=False)])
+    """The chain in order: its tasks in their workers' lanes, and its transfers in its own."""
+    is_task = (chain["kind"] == "task").to_numpy()
+    tasks = bars.loc[chain["id"].to_numpy(np.intp)[is_task]].set_axis(chain.index[is_task])
+    transfers = chain[["start", "end"]][~is_task].assign(lane=0, colour=_TRANSFER, hatched=False)
+    return pd.concat([each for each in (tasks, transfers) if not each.empty]).loc[chain.index]
 
 
 def _within(bars: pd.DataFrame, shown: style.Window) -> pd.DataFrame:
     return bars[(bars["end"] >= shown.start) & (bars["start"] <= shown.end)]
 
 
-def _trace_chain(ax: Axes, steps: pd.DataFrame, lanes: Lanes) -> list[style.Entry]:
-    """Outline the chain's tasks where they ran, and join each to the next."""
+def _trace_chain(
+    ax: Axes, steps: pd.DataFrame, lanes: Lanes, shown: style.Window
+) -> list[style.Entry]:
+    """Outline each stretch of the chain that stays on one worker, and join it to the next."""
     entries: list[style.Entry] = []
-    tasks = steps[steps["lane"] > 0]
+    stretches = steps.groupby((steps["lane"].diff() != 0).cumsum()).agg(
+        {"lane": "first", "start": "first", "end": "last"}
+    )
+    # The outline of a stretch two pixels wide would only be a black stroke.
+    wide = stretches["end"] - stretches["start"] > shown.length / 300
+    tasks = stretches[wide & (stretches["lane"] > 0)]
     if 0 < len(tasks) <= MOST_OUTLINED:
         y = lanes.middle[tasks["lane"].to_numpy(np.intp)]
         leaves, arrives = np.c_[tasks["end"], y][:-1], np.c_[tasks["start"], y][1:]
-        joins = LineCollection(list(np.stack([leaves, arrives], axis=1)), linewidths=0.5)
-        outlines = PolyCollection(corners(tasks, lanes), facecolors="none", linewidths=0.7)
+        near = (arrives - leaves)[:, 0] < shown.length / 5
+        joins = LineCollection(list(np.stack([leaves, arrives], axis=1)[near]), linewidths=0.5)
+        outlines = PolyCollection(corners(tasks, lanes), facecolors="none", linewidths=0.9)
         for artist, name in ((joins, "chain joins"), (outlines, "chain")):
             artist.set(edgecolor=style.INK, zorder=3, gid=name)
             ax.add_collection(artist, autolim=False)
         box = Line2D([], [], color=style.INK, linewidth=0.5, marker="s", markerfacecolor="white")
         entries.append((box, "critical chain"))
-    if len(tasks) < len(steps):
+    if (steps["lane"] == 0).any():
         entries.append(style.swatch(_TRANSFER, "transfer on the chain"))
     return entries
 
@@ -172,5 +188,5 @@ def _draw_idle(
     style.note(column, 1, 1, "idle", ha="right", va="bottom", transform=column.transAxes)
     for lane in labelled:
         if lane >= first_lane:
-            text = f"{idle[lane]:.0%}"
+            text = style.percent(idle[lane])
             style.note(column, 0.97, lanes.middle[lane], text, ha="right", fontsize=size)

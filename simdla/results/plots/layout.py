@@ -12,7 +12,7 @@ import numpy as np
 
 _SWEEPS = 12
 #: The room that an edge takes as it passes through a layer, where a task takes 1.
-_EDGE_ROOM = 0.3
+_EDGE_ROOM = 0.35
 
 Point = tuple[float, int]
 

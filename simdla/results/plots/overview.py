@@ -30,9 +30,8 @@ def figure(
 ) -> Figure:
     """Return the panels from top to bottom, on one time axis."""
     names = _chosen(panels, result.platform.gpus > 0)
-    lanes = gantt.inches_for(
-        len(result._plan.machine.workers), len({call.name for call in result.graph.calls})
-    )
+    kernels = {call.name for call in result.graph.calls}
+    lanes = gantt.inches_for(len(_lanes(result, "gpu") + _lanes(result, "cpu")), len(kernels))
     inches = _PANEL_INCHES if "gantt" in names else 1.5 * _PANEL_INCHES
     heights = [lanes if name == "gantt" else inches for name in names]
     drawing = style.new_figure(style.WIDTH, sum(heights) + 0.1 * len(names) + 0.6)
@@ -69,16 +68,16 @@ def draw_schedule(
     ax: Axes, result: Result, shown: style.Window, *, bounds: bool, chain: bool
 ) -> None:
     """Draw a result's Gantt chart."""
-    workers = result._plan.machine.workers
+    gpus = _lanes(result, "gpu")
     marks = {}
     if flag("bounds", bounds) and result.makespan > 0:
         marks = {"area bound": result.bounds.area, "path bound": result.bounds.critical_path}
     gantt.draw_gantt(
         ax,
         result._tasks,
-        [worker.name for worker in workers],
+        gpus + _lanes(result, "cpu"),
         shown,
-        tall={worker.name for worker in workers if worker.device == "gpu"},
+        tall=gpus,
         chain=result.explain().chain if flag("chain", chain) else None,
         marks=marks,
     )
@@ -88,10 +87,17 @@ def heading(result: Result) -> str:
     """What was run, and how fast."""
     sizes = [f"{k}={v}" for k, v in result.graph.parameters.items() if k in ("n", "nb")]
     graph = " ".join([style.label(result.graph.name), *sizes])
+    doubt = " (from unmeasured times)" if result.warnings else ""
     return (
         f"{graph} on {style.label(result.platform.name)} under {style.label(result.scheduler)}: "
-        f"{format_seconds(result.makespan)}, {result.gflops:,.1f} Gflop/s"
+        f"{format_seconds(result.makespan)}, {result.gflops:,.1f} Gflop/s{doubt}"
     )
+
+
+def _lanes(result: Result, device: str) -> list[str]:
+    workers = result._plan.machine.workers
+    used = {workers[index].name for index in set(result._record.worker)}
+    return gantt.fold_unused([each.name for each in workers if each.device == device], used)
 
 
 def _chosen(panels: str | Iterable[str] | None, has_gpus: bool) -> list[str]:

@@ -16,7 +16,7 @@ from simdla.results.plots.binning import Floats, mean_levels, rates
 if TYPE_CHECKING:
     from simdla.results.result import Result
 
-SLICES = 400
+SLICES = 240
 MOST_LINKS = 5
 _GPU, _CPU = style.DEVICE_COLOURS["gpu"], style.DEVICE_COLOURS["cpu"]
 _MIDDLE = "#7d8aa3"
@@ -112,7 +112,7 @@ def links(ax: Axes, result: Result, shown: style.Window) -> None:
         # A transfer is drawn at its mean rate, so two that overlap in part can seem to overflow.
         level = floor + 0.85 * np.minimum(load, 1)
         _stairs(ax, level, shown, baseline=floor, fill=True, color=_GPU, gid="link")
-        text = f"{load.mean():.0%}  {style.label(name, 26)}"
+        text = f"{style.percent(load.mean()):\N{FIGURE SPACE}>3}  {style.label(name, 32)}"
         style.note(ax, 1.01, floor + 0.42, text, transform=ax.get_yaxis_transform())
     style.tidy(ax, "Busiest links\n(0 to 100%)")
     ax.set(yticks=[], ylim=(0, len(loads)))

@@ -30,9 +30,8 @@ OTHER = "#999999"
 #: it, in CIELAB, under normal vision, protanopia, deuteranopia and tritanopia alike.
 PALETTE = (
     *("#56b4e9", "#d55e00", "#009e73", "#e69f00", "#0072b2", "#cc79a7", "#f0e442"),
-    *("#332288", "#882255", "#99ddcc", "#665500", "#7755ff", "#ffccaa", "#225555"),
+    *("#663311", "#aaee88", "#554466", "#223399", "#00eeaa", "#771133", "#8877ee"),
 )
-#: Devices have colours that are no kernel's.
 DEVICE_COLOURS = {"gpu": "#3d4a63", "cpu": "#b9c2d0"}
 FONT_SIZE = 8.0
 #: The width of a figure with a time axis, in inches.
@@ -40,26 +39,25 @@ WIDTH = 10.5
 #: Text properties under which a name with `$` or `\` in it is drawn as it is.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 
-#: Kernels that share a colour are variants of each other, or meet in no algorithm.
+#: Kernels that share a colour play the same part in different algorithms. Where two of them meet,
+#: one takes a spare colour.
 _KERNELS_BY_COLOUR = (
-    "gemm",
-    "potrf getrf_nopiv",
-    "syrk herk",
-    "trsm",
+    "gemm tpmqrt",
+    "potrf getrf_nopiv geqrt",
+    "syrk herk ormqr unmqr",
+    "trsm tpqrt",
     "trmm",
     "trtri",
     "lauum",
-    "tpqrt",
-    "geqrt",
-    "tpmqrt",
-    "ormqr unmqr",
+    "lacpy",
+    "laset",
     "symm hemm",
-    "lacpy laset",
-    "plgsy plghe plrnt",
+    "plgsy plghe",
+    "plrnt",
 )
 _USUAL = {
     kernel: colour
-    for colour, kernels in zip(PALETTE, _KERNELS_BY_COLOUR, strict=True)
+    for colour, kernels in zip(PALETTE, _KERNELS_BY_COLOUR, strict=False)
     for kernel in kernels.split()
 }
 
@@ -113,7 +111,7 @@ def kernel_colours(kernels: Iterable[str]) -> dict[str, str]:
     """
     counts = Counter(kernels)
     names = sorted(sorted(counts, key=lambda name: (-counts[name], name))[: len(PALETTE)])
-    owners = {_USUAL[name]: name for name in names if name in _USUAL}
+    owners = {_USUAL[name]: name for name in reversed(names) if name in _USUAL}
     colours = {name: colour for colour, name in owners.items()}
     spare = (colour for colour in PALETTE if colour not in owners)
     colours |= {name: next(spare) for name in names if name not in colours}
@@ -145,6 +143,11 @@ def label(name: object, longest: int = 28) -> str:
     return text if len(text) <= longest else f"{text[:half]}…{text[-half:]}"
 
 
+def percent(share: float) -> str:
+    """Return a share in whole per cent, but "100%" only for all."""
+    return ">99%" if 0.995 <= share < 1 - 1e-9 else f"{share:.0%}"
+
+
 def inches_high(ax: Axes) -> float:
     """Return the height of the axes, before any layout."""
     return float(ax.bbox.height / ax.figure.dpi)
@@ -167,7 +170,8 @@ def title(ax: Axes, text: str) -> None:
 
 def note(ax: Axes, x: float, y: float, text: str, **options: Any) -> None:
     """Write a small text, centred on its height unless `options` say otherwise."""
-    ax.text(x, y, text, **{"fontsize": FONT_SIZE, "color": INK, "va": "center"} | PLAIN | options)
+    options = {"fontsize": FONT_SIZE, "color": INK, "va": "center", **PLAIN, **options}
+    ax.text(x, y, text, **options)
 
 
 def legend(ax: Axes, entries: Sequence[Entry], *, left: float = 1.01) -> None:

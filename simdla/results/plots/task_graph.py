@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+
 import numpy as np
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
@@ -10,12 +12,12 @@ from matplotlib.patches import Circle
 from simdla.graph import Graph
 from simdla.results.plots import style
 from simdla.results.plots.binning import Floats
-from simdla.results.plots.layout import Point, lay_out
+from simdla.results.plots.layout import Layout, Point, lay_out
 
 # Lengths are in the least distance between two tasks, which is `_INCHES` if the page allows.
 _INCHES = 0.42
 _LARGEST_INCHES = 30
-_LAYER = 1.25
+_LAYER = 1.15
 _RADIUS = 0.34
 _ARROW = 0.17
 
@@ -24,8 +26,9 @@ def figure(graph: Graph) -> Figure:
     kernels = graph.tasks["kernel"].tolist()
     colours = style.kernel_colours(kernels)
     layout = lay_out([graph.successors(task) for task in range(len(graph))])
-    curves = [_curve(points) for points in layout.edges.values()]
-    centres = np.array(layout.tasks or [(0, 0)]) * (1, _LAYER)
+    depths = _depths(layout)
+    curves = [_curve(_placed(points, depths)) for points in layout.edges.values()]
+    centres = _placed(layout.tasks or [(0, 0)], depths)
     everything = np.concatenate([centres, *curves])
     low, high = everything.min(axis=0) - 0.6, everything.max(axis=0) + 0.6
     scale = min(_INCHES, _LARGEST_INCHES / (high - low).max())
@@ -34,10 +37,13 @@ def figure(graph: Graph) -> Figure:
     spare = np.maximum(least / scale - (high - low), 0)
     low, high = low - spare / 2, high + spare / 2
     width, height = (high - low) * scale
-    legend = 0.6 + 0.075 * max((len(style.label(text)) for _, text in entries), default=0)
+    longest = max((len(style.label(text)) for _, text in entries), default=0)
 
-    drawing = style.new_figure(width + legend, height + 0.4)
-    ax = drawing.add_subplot(xlim=(low[0], high[0]), ylim=(high[1], low[1]), aspect="equal")
+    drawing = style.new_figure(width + 0.6 + 0.085 * longest, height + 0.35)
+    drawing.set_layout_engine("none")  # the sizes above keep the circles round
+    page_width, page_height = drawing.get_size_inches()
+    ax = drawing.add_axes((0.1 / page_width, 0, width / page_width, height / page_height))
+    ax.set(xlim=(low[0], high[0]), ylim=(high[1], low[1]))
     ax.set_axis_off()
     shrink = scale / _INCHES
     ax.add_collection(LineCollection(curves, colors="#808080", linewidths=0.7 * shrink))
@@ -48,16 +54,29 @@ def figure(graph: Graph) -> Figure:
         ink = style.ink_on(colours[kernel])
         style.note(ax, x, y + 0.02, str(task), ha="center", color=ink, fontsize=7.5 * shrink)
     style.title(ax, f"{style.label(graph.name)}: {len(graph):,} task{'s' * (len(graph) != 1)}")
-    style.legend(ax, entries)
+    style.legend(ax, entries, left=1)
     return drawing
 
 
-def _curve(points: list[Point]) -> Floats:
+def _depths(layout: Layout) -> Floats:
+    """The y of each layer. Layers that long edges join lie farther apart, to keep those steep."""
+    gaps = np.full(1 + max((layer for _, layer in layout.tasks), default=0), _LAYER)
+    for points in layout.edges.values():
+        for (upper, _), (lower, layer) in itertools.pairwise(points):
+            gaps[layer] = max(gaps[layer], min(0.8 + 0.22 * abs(lower - upper), 4))
+    return gaps.cumsum()
+
+
+def _placed(points: list[Point], depths: Floats) -> Floats:
+    return np.array([(x, depths[layer]) for x, layer in points])
+
+
+def _curve(line: Floats) -> Floats:
     """An edge from rim to rim, with its corners cut round (Chaikin's method)."""
-    line = np.array(points) * (1, _LAYER)
     for end, inner in ((0, 1), (-1, -2)):
         # An edge that ran flat would graze the neighbours of its task.
-        way = np.array([np.clip((line[inner] - line[end])[0], -1.5, 1.5), _LAYER * (inner - end)])
+        across, down = line[inner] - line[end]
+        way = np.array([np.clip(across, -abs(down), abs(down)), down])
         line[end] += _RADIUS * way / np.hypot(*way)
     for _ in range(2 if len(line) > 2 else 0):
         cuts = np.stack([3 * line[:-1] + line[1:], line[:-1] + 3 * line[1:]], axis=1) / 4
