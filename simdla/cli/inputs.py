@@ -1,23 +1,41 @@
-"""From parsed options to the library's graph, platform and settings."""
+"""From parsed options to the library's graph and platform."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 from simdla import algorithms
-from simdla.cli import options
+from simdla.cli import options, policies
 from simdla.cli.options import Option, Values
-from simdla.errors import SimdlaError
+from simdla.errors import SimdlaError, unknown_name
+from simdla.formats.exports import load_graph
+from simdla.formats.files import as_path
 from simdla.formats.platform_toml import load_platform
 from simdla.graph import Graph
 from simdla.kernels.model import ELEMENT_BYTES
 from simdla.platform.model import Platform
-from simdla.schedulers.registry import resolve
+from simdla.schedulers import Scheduler
+from simdla.timing.ranks import upward_ranks
 
 #: Names that people try, and for which the nearest spelling would be the wrong advice.
 _KNOWN_AS = {"cholesky": "potrf", "lu": "getrf_nopiv", "getrf": "getrf_nopiv", "qr": "geqrf"}
+_PRIORITIES = ("upward-rank", "none")
+
+
+def source(op: str, values: Values) -> Callable[[], Graph]:
+    """Return what builds or loads the graph. That can be slow, so it is left until last."""
+    _priorities(values)
+    if not _is_file(op):
+        return partial(graph, algorithm(op), values)
+    if unwanted := [each.flag for each in options.GRAPH if values[each.name] is not None]:
+        raise SimdlaError(
+            f"{op} is a saved graph, which is fixed. Leave out {', '.join(unwanted)}."
+        )
+    return partial(load_graph, op)
 
 
 def algorithm(op: str) -> Callable[..., Graph]:
@@ -49,6 +67,10 @@ def defaults(build: Callable[..., Graph]) -> dict[Option, Any]:
 def graph(build: Callable[..., Graph], values: Values) -> Graph:
     """Build a graph. An option that the algorithm does not take raises `SimdlaError`."""
     arguments, taken = options.given(options.GRAPH, values), defaults(build)
+    for option in options.GRAPH:
+        if option.required and option.name not in arguments:
+            flags = " or ".join(option.flags.split())
+            raise SimdlaError(f"{build.__name__} needs {flags}: {option.help.lower()}")
     if unwanted := [
         option.flag
         for option in options.GRAPH
@@ -66,9 +88,54 @@ def platform(values: Values) -> Platform:
     return load_platform(values["platform"]).replace(**options.given(options.RESOURCES, values))
 
 
-def settings(values: Values) -> dict[str, Any]:
-    """Return the keywords for `simulate`."""
-    keywords = options.given(options.RUNTIME, values)
-    if "scheduler" in keywords:
-        resolve(keywords["scheduler"])  # A typo should not wait for a large graph.
-    return keywords
+def prioritised(built: Graph, machine: Platform, values: Values) -> Graph:
+    """Return the graph with the priorities that --priorities asks for."""
+    if values["priorities"] is None:
+        return built
+    if _priorities(values) == "none":
+        return built.with_priorities([0] * len(built))
+    given = options.given(options.RUNTIME, values)
+    allowed = {key: given[key] for key in ("forcegpu", "extended") if key in given}
+    return built.with_priorities(upward_ranks(built, machine, **allowed))
+
+
+def files(op: str, words: Iterable[str], values: Values) -> list[str]:
+    """Return the files that a command reads, so that it writes over none."""
+    paths = [op, values["placement"], *(policies.split(word)[0] for word in words)]
+    if (toml := as_path(values["platform"])).is_file():
+        paths += [str(toml), str(toml.with_suffix(".csv"))]
+    return [path for path in paths if path is not None and as_path(path).is_file()]
+
+
+def echoed(op: str, values: Values) -> dict[str, str]:
+    """Return, for --json, those inputs that were given and that a result does not know."""
+    found = {
+        "graph_file": op if _is_file(op) else None,
+        "priorities": _priorities(values),
+        "placement": values["placement"],
+    }
+    return {key: value for key, value in found.items() if value is not None}
+
+
+def notes(field: Iterable[Scheduler], values: Values) -> list[str]:
+    """Return sentences on options that came to nothing."""
+    deaf = [
+        each.name for each in field if policies.is_built_in(type(each)) and not each.by_priority
+    ]
+    if values["priorities"] is None or not deaf:
+        return []
+    return [f"--priorities changes nothing under {', '.join(deaf)}, where priorities are unused."]
+
+
+def _is_file(op: str) -> bool:
+    """No algorithm's name has a dot or a slash."""
+    return "." in op or "/" in op or os.sep in op
+
+
+def _priorities(values: Values) -> str | None:
+    if values["priorities"] is None:
+        return None
+    name: str = values["priorities"].lower().replace("_", "-")
+    if name not in _PRIORITIES:
+        raise unknown_name("--priorities", values["priorities"], _PRIORITIES)
+    return name

@@ -16,7 +16,13 @@ from simdla.cli import output
 from simdla.errors import SimdlaError, SimdlaWarning, unknown_name
 
 #: Each command's module in `simdla.cli.commands`. It is imported only when it is wanted.
-_COMMANDS = {"run": "run", "list": "listing", "show": "show", "import": "importing"}
+_COMMANDS = {
+    "run": "run",
+    "compare": "compare",
+    "list": "listing",
+    "show": "show",
+    "import": "importing",
+}
 
 _BAD_INPUT = 2
 # What a shell reports for a process ended by SIGINT or SIGPIPE.

@@ -69,15 +69,29 @@ RESOURCES = (
     Option("gpu_memory", "--gpu-memory", str, "SIZE", "Usable memory per GPU, such as 8GiB."),
 )
 
-#: The arguments of `simulate`.
+SCHEDULER = Option(
+    "scheduler", "-s --sched", str, "NAME|FILE.py:CLASS",
+    "A built-in scheduler, or your own. Default: dmdas with GPUs, lws without.",
+)
+
+#: What a scheduler is given.
+POLICY = (
+    Option("scheduler_parameters", "--sched-param", list, "KEY=VALUE", "A scheduler's parameter."),
+    Option("placement", "--placement", str, "FILE.csv", "Each task's worker, for -s fixed."),
+    Option("priorities", "--priorities", str, "upward-rank|none", "Replace the graph's own."),
+)
+
+#: The arguments that `simulate`, `repeat` and `compare` share.
 RUNTIME = (
-    Option("scheduler", "-s --sched", str, "NAME", "Default: dmdas with GPUs, lws without."),
     Option("forcegpu", "--forcegpu", bool, "", "Run only on GPUs the kernels that can run there."),
     Option("extended", "--extended", list, "KERNEL,...|all", "Let CPU-only kernels use GPUs."),
     Option("cold", "--cold/--warm", bool, "", "Whether first-call times are charged."),
     Option("home", "--home/--no-home", bool, "", "Whether flushes write tiles back to the host."),
     Option("seed", "--seed", int, "SEED", "Seed of the random draws. Default: 0."),
 )
+
+NOISE = Option("noise", "--noise", bool, "", "Draw each task's time from its timing's spread.")
+RUNS = Option("runs", "--runs", int, "COUNT", "Report the mean and range of this many runs.")
 # fmt: on
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")
@@ -96,7 +110,8 @@ def with_options(*options: Option) -> Callable[[F], F]:
                 multiple=option.kind is list,
                 metavar=option.metavar or None,
                 help=option.help,
-                required=option.required,
+                # A saved graph needs no sizes, so `inputs.graph` asks for those.
+                required=option.required and option not in GRAPH,
                 # Otherwise click gives False for a switch that was not typed.
                 **dict[str, Any]({"default": None} if option.kind is bool else {}),
             )(function)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import codecs
+import contextlib
 import io
 import json
 import math
 import sys
+from collections.abc import Iterable
 
 from simdla.text import table as table
 
@@ -36,6 +38,17 @@ def notice(kind: str, message: str) -> None:
     """Print a "note", "warning" or "error" on standard error."""
     if sys.stderr is not None:  # With it closed, print would fall back on standard output.
         print(f"{kind}: {message}", file=sys.stderr, flush=True)
+
+
+def notes(sentences: Iterable[str]) -> None:
+    """Print each distinct sentence as a note."""
+    for sentence in dict.fromkeys(sentences):
+        notice("note", sentence)
+
+
+def data_only() -> contextlib.AbstractContextManager[object]:
+    """Meanwhile, what a user's scheduler prints goes to standard error, clear of the data."""
+    return contextlib.redirect_stdout(sys.stderr)
 
 
 def counted(count: int, noun: str) -> str:

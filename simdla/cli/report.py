@@ -1,24 +1,114 @@
-"""Prints a result, for every command that ends in one."""
+"""What is printed and written of a result, for every command that ends in one."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
 import click
 
-from simdla.cli import output, profile, summary
+from simdla.cli import explanation, options, output, profile, summary, targets
+from simdla.cli.options import F, Values
+from simdla.formats import exports
+from simdla.formats.files import as_path, write_files
 from simdla.results.result import Result
+from simdla.studies.repetition import Repetition
+from simdla.units import format_seconds
 
-profile_option = click.option(
-    "--profile", "with_profile", is_flag=True, help="Add tables per kernel, worker and link."
+_OPTIONS = (
+    click.option("--profile", is_flag=True, help="Add tables per kernel, worker and link."),
+    click.option("--explain", is_flag=True, help="Add the bounds, and where the time went."),
+    targets.option("--plot", "plots", "FILE", "Draw the schedule as .png, .svg or .pdf."),
+    targets.option("--trace", "traces", "FILE", "Write it: .json (Perfetto), .paje (ViTE), .csv."),
+    targets.option("--transfers", "transfers", "FILE.csv", "Write the table of transfers."),
+    targets.option("--save-graph", "graphs", "FILE", "Write the graph: .json to run, or .dot."),
+    options.json_option,
 )
+#: The options that need one whole run, and their names.
+_OF_ONE_RUN = {
+    "profile": "--profile",
+    "explain": "--explain",
+    "plots": "--plot",
+    "traces": "--trace",
+    "transfers": "--transfers",
+}
 
 
-def print_result(result: Result, *, as_json: bool, with_profile: bool) -> None:
-    """Print the result on standard output, and its notes on standard error."""
-    if as_json:
-        extra = {"profile": profile.data(result)} if with_profile else {}
-        output.print_json(result.summary() | extra)
+def with_options(function: F) -> F:
+    """Give a command the options that `checked_outputs` and `prepare` read."""
+    for option in reversed(_OPTIONS):
+        function = option(function)
+    return function
+
+
+def checked_outputs(values: Values) -> list[str]:
+    """Return the files to write, or raise `SimdlaError` if a suffix names no format."""
+    targets.check_pictures(values["plots"])
+    for path in values["traces"]:
+        exports.check_trace_path(path)
+    for path in values["transfers"]:
+        exports.check_transfers_path(path)
+    for path in values["graphs"]:
+        exports.check_graph_path(path)
+    return [*values["plots"], *values["traces"], *values["transfers"], *values["graphs"]]
+
+
+@dataclass(frozen=True)
+class Answer:
+    """All of a command's output, made before any of it is written."""
+
+    #: An object for JSON, or sections of text.
+    printed: dict[str, Any] | list[str]
+    files: Mapping[Path, str | bytes]
+    notes: tuple[str, ...]
+
+    def deliver(self, more_notes: Iterable[str] = ()) -> None:
+        """Write all the files or none, then print the data and the notes."""
+        write_files(self.files)
+        if isinstance(self.printed, dict):
+            output.print_json(self.printed)
+        else:
+            output.print_sections(*self.printed)
+        output.notes([*self.notes, *more_notes])
+
+
+def prepare(outcome: Result | Repetition, values: Values, inputs: Mapping[str, str]) -> Answer:
+    """Return the answer. Of several runs, the one with the median makespan is shown in detail."""
+    detailed = [flag for name, flag in _OF_ONE_RUN.items() if values[name]]
+    shown: dict[str, Any] = {}
+    notes = outcome.notes
+    if isinstance(outcome, Result):
+        result = outcome
     else:
-        tables = profile.sections(result) if with_profile else []
-        output.print_sections(*summary.sections(result), *tables)
-    for note in dict.fromkeys(result.notes):
-        output.notice("note", note)
+        index = outcome.median_run
+        result = outcome.result(index)
+        if detailed and outcome.runs > 1:
+            seed = outcome.seeds[index]
+            shown = {"shown_run": {"run": index, "seed": seed, "makespan_s": result.makespan}}
+            notes += (
+                f"{', '.join(detailed)} show{'s' * (len(detailed) == 1)} run {index} (from 0), "
+                f"the median of the {outcome.runs:,}: {format_seconds(result.makespan)}. "
+                f"--seed {seed} without --runs gives that run alone.",
+            )
+    printed: dict[str, Any] | list[str]
+    if values["as_json"]:
+        printed = outcome.summary() | dict(inputs) | shown
+        printed |= {"profile": profile.data(result)} if values["profile"] else {}
+        printed |= {"explanation": explanation.data(result)} if values["explain"] else {}
+    else:
+        printed = summary.sections(outcome, result, inputs)
+        if shown and (values["profile"] or values["explain"]):
+            printed.append(f"The median run, of {format_seconds(result.makespan)}, in detail:")
+        printed += profile.sections(result) if values["profile"] else []
+        printed += explanation.sections(result) if values["explain"] else []
+    return Answer(printed, _files(result, values), notes)
+
+
+def _files(result: Result, values: Values) -> dict[Path, str | bytes]:
+    files = targets.pictures(values["plots"], result.plot()) if values["plots"] else {}
+    files |= {as_path(path): exports.trace_text(result, path) for path in values["traces"]}
+    files |= {as_path(path): exports.transfers_text(result) for path in values["transfers"]}
+    files |= {as_path(path): exports.graph_text(result.graph, path) for path in values["graphs"]}
+    return files

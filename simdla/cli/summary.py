@@ -2,32 +2,44 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from simdla.cli.output import counted, figure, table
+from simdla.graph import Graph
 from simdla.platform.model import Platform
 from simdla.results.result import Result
+from simdla.studies.entrants import label_of
+from simdla.studies.repetition import Repetition
 from simdla.units import format_bytes, format_seconds
 
 _DIRECTIONS = {"bytes_h2d": "to GPUs", "bytes_d2h": "to the host", "bytes_d2d": "between GPUs"}
 
 
-def sections(result: Result) -> list[str]:
-    """Return what was run, what came of it, and where the tasks ran."""
-    data = result.summary()
-    parameters = (f"{key}={value}" for key, value in result.graph.parameters.items() if key != "op")
-    inputs = [
-        ("Graph", " ".join([result.graph.name, *parameters])),
-        ("Platform", f"{result.platform.name}: {workers(result.platform)}"),
-        ("Scheduler", ", ".join(_settings(data))),
-    ]
-    outcome = [
+def sections(outcome: Result | Repetition, run: Result, given: Mapping[str, str]) -> list[str]:
+    """Return what was run, what came of it, and where the tasks ran. `run` is any one run."""
+    data = outcome._summary_without_bounds()
+    rows = [
+        *subject(run.graph, run.platform, given),
+        ("Scheduler", ", ".join([label_of(run._setup.scheduler), *_settings(data)])),
+        ("", ""),
         ("Makespan", _makespan(data)),
+        *(_runs(outcome, data) if isinstance(outcome, Repetition) and outcome.runs > 1 else []),
         ("Rate", f"{figure(data['gflops'])} Gflop/s"),
         ("Moved", _moved(data)),
         ("Timings", _origins(data)),
     ]
-    return [table("<<", [*inputs, ("", ""), *outcome]), _tasks(data)]
+    return [table("<<", rows), _tasks(data)]
+
+
+def subject(graph: Graph, platform: Platform, given: Mapping[str, str]) -> list[tuple[str, str]]:
+    """Return the rows that name the graph and the platform, and the other inputs `given`."""
+    parameters = (f"{key}={value}" for key, value in graph.parameters.items() if key != "op")
+    return [
+        ("Graph", " ".join([graph.name, *parameters])),
+        *((key.replace("_", " ").capitalize(), value) for key, value in given.items()),
+        ("Platform", f"{platform.name}: {workers(platform)}"),
+    ]
 
 
 def workers(platform: Platform) -> str:
@@ -41,8 +53,8 @@ def workers(platform: Platform) -> str:
 
 def _settings(data: dict[str, Any]) -> list[str]:
     mentioned = {
-        data["scheduler"]: True,
-        f"seed {data['seed']}": data["seed"] or data["scheduler"] == "random",
+        "noise": data["noise"],
+        f"seed {data['seed']}": data["seed"] or data["noise"] or data["scheduler"] == "random",
         "forcegpu": data["forcegpu"],
         f"extended to {' '.join(data['extended'])}": data["extended"],
         "cold": data["cold"],
@@ -55,6 +67,16 @@ def _makespan(data: dict[str, Any]) -> str:
     value, low, high = (data[f"makespan{end}_s"] for end in ("", "_low", "_high"))
     spread = "" if low == high else f" ({format_seconds(low)} to {format_seconds(high)})"
     return format_seconds(value) + spread
+
+
+def _runs(repetition: Repetition, data: dict[str, Any]) -> list[tuple[str, str]]:
+    unmeasured = data["interpolated"] or data["extrapolated"] or data["estimated"]
+    widened = ", widened for unmeasured times" if unmeasured else ""
+    low, high = repetition.interval()
+    return [
+        ("", f"the mean of {repetition.runs:,} runs, and their 5% to 95% range{widened}"),
+        ("", f"the mean is known to ±{format_seconds((high - low) / 2)}, at 95% confidence"),
+    ]
 
 
 def _moved(data: dict[str, Any]) -> str:

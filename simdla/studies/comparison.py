@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 import math
 import textwrap
 import warnings
@@ -12,6 +11,7 @@ from functools import cached_property
 from itertools import combinations, takewhile
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from simdla import _html
 from simdla.errors import SimdlaWarning, unknown_name, whole_number
 from simdla.graph import Graph
 from simdla.platform.model import Platform
@@ -124,16 +124,14 @@ class Comparison:
         return "\n\n".join([self._title(), table("<>>>>><", self._cells()), *prose])
 
     def _repr_html_(self) -> str:
-        rows = "".join(
-            "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row) + "</tr>"
-            for index, row in enumerate(self._cells())
-            for tag in ["td" if index else "th"]
-        )
-        small = " ".join([self._legend(), *self.notes, *self.warnings])
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p>{html.escape(self._title())}</p>'
-            f"<table>{rows}</table><p><b>{html.escape(self.verdict)}</b></p>"
-            f"<p><small>{html.escape(small)}</small></p></div>"
+        header, *rows = self._cells()
+        return _html.card(
+            self._title(),
+            [],
+            _html.table(header, rows),
+            _html.remarks("Verdict", [self.verdict]),
+            _html.remarks("Note", [self._legend(), *self.notes]),
+            _html.remarks("Warning", self.warnings),
         )
 
     @property
@@ -226,8 +224,8 @@ class Comparison:
             reach = max(self._share(pair.high_s) for pair in close)
             sentences.append(
                 f"{leader} has the lowest mean, but cannot be told apart from "
-                f"{_joined([pair.second for pair in close])} in {self.runs:,} runs: its lead may "
-                f"be nil, or up to {_percent(reach)}. More runs would narrow that."
+                f"{_joined([pair.second for pair in close])} in {self.runs:,} runs: it may be "
+                f"behind, or ahead by up to {_percent(reach)}. More runs would narrow that."
             )
         if slower:
             pair = slower[0]
@@ -325,7 +323,9 @@ class Comparison:
 
     def _cells(self) -> list[tuple[str, ...]]:
         against = f"Against {self.labels[0]}"
-        cells = [("Scheduler", "Mean", "5% to 95%", "Above bound", against, "Interval", "")]
+        cells: list[tuple[str, ...]] = [
+            ("Scheduler", "Mean", "5% to 95%", "Above bound", against, "Interval", "")
+        ]
         for row, pair in zip(self._rows(), [None, *self._gaps], strict=True):
             gap = ("", "", "")
             if pair is not None:

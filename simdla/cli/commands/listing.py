@@ -60,9 +60,17 @@ def _platforms() -> _Listing:
 
 
 def _schedulers() -> _Listing:
-    rows = [(name, schedulers.describe(name)) for name in schedulers.names()]
-    entries = [{"name": name, "description": description} for name, description in rows]
-    return entries, output.table("<<", [("Scheduler", "Policy"), *rows])
+    entries, rows = [], [("Scheduler", "Policy", "Parameters")]
+    for name in schedulers.names():
+        description, defaults = schedulers.describe(name), dict(schedulers.get(name).parameters)
+        entries.append({"name": name, "description": description, "parameters": defaults})
+        rows.append((name, description, " ".join(f"{k}={v}" for k, v in defaults.items())))
+    others = [
+        ("fixed", "each task on the worker that --placement FILE.csv gives it"),
+        ("FILE.py:CLASS", "your own subclass of simdla.Scheduler"),
+    ]
+    entries.append({"name": others[0][0], "description": others[0][1], "parameters": {}})
+    return entries, output.table("<<<", [*rows, *((*row, "") for row in others)])
 
 
 def _gpus() -> _Listing:

@@ -1,4 +1,4 @@
-"""`simdla run`: one simulation."""
+"""`simdla run`: one simulation, or the same one many times under noise."""
 
 from __future__ import annotations
 
@@ -6,26 +6,57 @@ from typing import Any
 
 import click
 
-from simdla.cli import inputs, options, report
+from simdla.cli import inputs, options, output, policies, progress, report, targets
+from simdla.errors import SimdlaError
+from simdla.results.result import Result
+from simdla.results.setup import default_scheduler
+from simdla.schedulers import Random, Scheduler
 from simdla.simulation import simulate
+from simdla.studies.repetition import Repetition, repeat
 
 
 @click.command("run")
 @click.argument("op")
-@options.with_options(options.PLATFORM, *options.GRAPH, *options.RESOURCES, *options.RUNTIME)
-@report.profile_option
-@options.json_option
-def command(op: str, with_profile: bool, as_json: bool, **values: Any) -> None:
+@options.with_options(options.PLATFORM, *options.GRAPH, *options.RESOURCES, options.SCHEDULER)
+@options.with_options(*options.POLICY, *options.RUNTIME, options.NOISE, options.RUNS)
+@report.with_options
+def command(op: str, **values: Any) -> None:
     """Simulate one algorithm on one machine.
 
-    OP is an algorithm, such as potrf, geqrf or gemm. 'simdla list' names them all, with the
-    options that each takes and their defaults, and also the machines and the schedulers.
+    OP is an algorithm, such as potrf, geqrf or gemm, which needs -n and -b. 'simdla list' names
+    them all, with the options that each takes and their defaults, and also the machines and the
+    schedulers. OP may instead be a graph saved as FILE.json.
 
     \b
-    Example:
-      simdla run potrf -n 32000 -b 1600 -p sirocco-v100 --profile
+    Examples:
+      simdla run potrf -n 32000 -b 1600 -p sirocco-v100 --explain --plot run.png
+      simdla run potrf -n 32000 -b 1600 -p sirocco-v100 -s mine.py --noise --runs 30
     """
-    build = inputs.algorithm(op)
-    platform, settings = inputs.platform(values), inputs.settings(values)
-    result = simulate(inputs.graph(build, values), platform, **settings)
-    report.print_result(result, as_json=as_json, with_profile=with_profile)
+    with output.data_only():
+        build, platform = inputs.source(op, values), inputs.platform(values)
+        word = default_scheduler(platform) if values["scheduler"] is None else values["scheduler"]
+        (recipe,) = policies.recipes([word], values)
+        _check_runs(recipe[0], values)
+        targets.check(report.checked_outputs(values), inputs=inputs.files(op, [word], values))
+        graph = inputs.prioritised(build(), platform, values)
+        policy = policies.make(recipe, values, graph, platform)
+        settings = options.given((*options.RUNTIME, options.NOISE, options.RUNS), values)
+        outcome: Result | Repetition
+        if "runs" in settings:
+            with progress.bar() as update:
+                settings.setdefault("noise", False)
+                outcome = repeat(graph, platform, policy, progress=update, **settings)
+        else:
+            outcome = simulate(graph, platform, policy, **settings)
+        answer = report.prepare(outcome, values, inputs.echoed(op, values))
+    answer.deliver(inputs.notes([policy], values))
+
+
+def _check_runs(kind: type[Scheduler], values: options.Values) -> None:
+    """Whether a user's policy draws at random is unknown; `repeat` warns if it does not."""
+    runs = values["runs"] or 1
+    if runs > 1 and not values["noise"] and policies.is_built_in(kind) and kind is not Random:
+        raise SimdlaError(
+            f"--runs {runs} would repeat one answer, since nothing varies under {kind.name} "
+            "without noise. Add --noise."
+        )

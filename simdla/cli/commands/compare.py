@@ -1,0 +1,71 @@
+"""`simdla compare`: several schedulers under the same luck."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from simdla import schedulers
+from simdla.cli import inputs, options, output, policies, progress, summary, targets
+from simdla.formats.files import write_files
+from simdla.studies.comparison import compare
+
+
+@click.command("compare")
+@click.argument("op")
+@options.with_options(options.PLATFORM, *options.GRAPH, *options.RESOURCES)
+@click.option(
+    "-s",
+    "--sched",
+    "lists",
+    metavar="NAME,...|all",
+    multiple=True,
+    required=True,
+    help="The schedulers: names, 'all', or your own as FILE.py:CLASS.",
+)
+@options.with_options(*options.POLICY, *options.RUNTIME)
+@click.option("--runs", type=int, metavar="COUNT", help="Runs of each scheduler. Default: 30.")
+@click.option("--noise", is_flag=True, expose_value=False, help="Always on in a comparison.")
+@targets.option("--plot", "plots", "FILE", "Draw the comparison as .png, .svg or .pdf.")
+@options.json_option
+def command(
+    op: str, lists: tuple[str, ...], plots: tuple[str, ...], as_json: bool, **values: Any
+) -> None:
+    """Rank schedulers under noise, and say which cannot be told apart.
+
+    OP is an algorithm or a saved graph, as for 'simdla run'. Every scheduler meets the same luck,
+    and is judged on its paired differences from the others.
+
+    \b
+    Example:
+      simdla compare potrf -n 32000 -b 1600 -p sirocco-v100 -s dmda,dmdas,heft
+    """
+    words = _words(lists)
+    with output.data_only():
+        build, platform = inputs.source(op, values), inputs.platform(values)
+        recipes = policies.recipes(words, values)
+        targets.check_pictures(plots)
+        targets.check(plots, inputs=inputs.files(op, words, values))
+        graph = inputs.prioritised(build(), platform, values)
+        field = [policies.make(recipe, values, graph, platform) for recipe in recipes]
+        settings = options.given((*options.RUNTIME, options.RUNS), values)
+        with progress.bar() as update:
+            comparison = compare(graph, platform, field, progress=update, **settings)
+        data = comparison.to_dict() | inputs.echoed(op, values) if as_json else None
+    if plots:
+        write_files(targets.pictures(plots, comparison.plot()))
+    if as_json:
+        output.print_json(data)
+    else:
+        rows = summary.subject(graph, platform, inputs.echoed(op, values))
+        output.print_sections(output.table("<<", rows), str(comparison))
+    output.notes([*comparison.notes, *inputs.notes(field, values)])
+
+
+def _words(lists: tuple[str, ...]) -> list[str]:
+    """One word per scheduler, with "all" standing for the built-in ones not otherwise named."""
+    words = [word.strip() for text in lists for word in text.split(",")]
+    named = {word.lower() for word in words}
+    rest = [name for name in schedulers.names() if name not in named]
+    return [each for word in words for each in (rest if word.lower() == "all" else [word])]

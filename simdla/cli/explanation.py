@@ -1,0 +1,44 @@
+"""What --explain adds to a run: as text or as data."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from simdla.cli.output import table
+from simdla.results.result import Result
+from simdla.units import format_seconds
+
+
+def data(result: Result) -> dict[str, Any]:
+    """Return the explanation whole, with this run's bounds and the ideal split."""
+    return result.explain().to_dict() | {
+        "lower_bound_s": result.lower_bound,
+        "critical_path_s": result.bounds.critical_path,
+        "area_bound_s": result.bounds.area,
+        "split": result.bounds.split.to_dict("records"),
+    }
+
+
+def sections(result: Result) -> list[str]:
+    """Return the bounds, the ideal split, the sentence, the workers' time and the chain."""
+    return [_bounds(result), _split(result), str(result.explain())]
+
+
+def _bounds(result: Result) -> str:
+    bounds = {"critical path": result.bounds.critical_path, "area": result.bounds.area}
+    rows = [
+        (name, format_seconds(seconds), f"{seconds / result.makespan:.1%}" if seconds else "-")
+        for name, seconds in bounds.items()
+    ]
+    return table("<>>", [("Lower bound", "Time", "Of the makespan"), *rows])
+
+
+def _split(result: Result) -> str:
+    if not (result.platform.cpus and result.platform.gpus and len(result.graph)):
+        return ""
+    actual = (result.tasks["device"] == "gpu").groupby(result.tasks["kernel"]).mean()
+    rows = [
+        (row["kernel"], f"{row['gpu_share']:.1%}", f"{actual[row['kernel']]:.1%}")
+        for row in result.bounds.split.to_dict("records")
+    ]
+    return table("<>>", [("Share on GPUs", "Ideal, by area", "In this run"), *rows])
