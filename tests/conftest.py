@@ -1,8 +1,12 @@
+import json
 import os
+import shlex
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from simdla.cli.main import main
 
 settings.register_profile(
     "simdla",
@@ -21,3 +25,25 @@ def shared_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("SIMDLA_DATA does not name the folder of third-party measurements")
     return Path(folder)
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Run a command line in an empty folder, check its status, and return its two outputs."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(line, status=0):
+        actual = main(shlex.split(line))
+        out, err = capsys.readouterr()
+        assert actual == status, err
+        return out, err
+
+    return call
+
+
+@pytest.fixture
+def cli_json(cli):
+    def refuse(constant):
+        raise AssertionError(f"{constant} is not JSON")
+
+    return lambda line: json.loads(cli(f"{line} --json")[0], parse_constant=refuse)

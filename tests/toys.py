@@ -44,6 +44,12 @@ def machine(times, *, cpus=0, gpus=0, memory=10**9, peers=False, bus=False, **se
     )
 
 
+def noisy(mean, deviation, *, cpus=1):
+    """A platform of cores on which the kernel k has this mean time and deviation."""
+    timing = Timing(kernel="k", device="cpu", nb=1, mean_s=mean, std_s=deviation)
+    return machine({}, cpus=cpus).replace(calibration=[timing])
+
+
 def call(kernel, nb=1):
     """A call of 10⁹ flops, so that a task of one second runs at 1 Gflop/s."""
     return Kernel(kernel, flops=1e9, bytes=8)(nb=nb)
