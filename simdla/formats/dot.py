@@ -23,7 +23,7 @@ def text(graph: Graph) -> str:
         operands = " ".join([tiles[tile] for tile in flow.tiles_of(step)])
         out.write(
             f'  {task} [label="{task}: {kernels[flow.form[step]]}\\n{operands}", '
-            f'fillcolor="#{colours[call.name]}A0", flops="{call.flops}", bytes="{call.bytes}", '
+            f'fillcolor="#{colours[call.name]}80", flops="{call.flops}", bytes="{call.bytes}", '
             f"priority={flow.priority_of(step)}];\n"
         )
     out.writelines(reversed(_edges(flow)))

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import itertools
-
 from simdla.graph import Graph
-
-#: Okabe and Ito's colours, which the colour-blind can tell apart, with grey in place of black.
-_PALETTE = ("E69F00", "56B4E9", "009E73", "F0E442", "0072B2", "D55E00", "CC79A7", "999999")
 
 
 def kernel_colours(graph: Graph) -> dict[str, str]:
-    """Each kernel's colour as RRGGBB, in order of first use."""
-    names = dict.fromkeys(call.name for call in graph.calls)
-    return dict(zip(names, itertools.cycle(_PALETTE)))
+    """Each kernel's colour in the plots, as RRGGBB."""
+    from simdla.results.plots import style  # it loads matplotlib
+
+    flow = graph._flow
+    names = [call.name for call in flow.calls]
+    colours = style.kernel_colours([names[form] for form in flow.form if form >= 0])
+    return {name: colour.removeprefix("#") for name, colour in colours.items()}
 
 
 def printable(name: str) -> str:
