@@ -31,11 +31,11 @@ LAYERS = [
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
 
 PUBLIC = {
-    "simdla": """Access Bounds Explanation Comparison Cores Gpu Graph GraphBuilder Kernel Link Network Platform
-        Repetition Result Route RuntimeSettings Scheduler SimdlaError SimdlaWarning Tile Timing
-        algorithms bounds bundled_platforms compare import_platform kernels load_graph load_platform
-        plot_graph repeat save_graph save_platform save_trace save_transfers schedulers simulate
-        upward_ranks""",
+    "simdla": """Access Bounds Comparison Cores Explanation Gpu Graph GraphBuilder Kernel Link
+        Network Platform Repetition Result Route RuntimeSettings Scheduler SimdlaError SimdlaWarning
+        Tile Timing algorithms bounds bundled_platforms compare import_platform kernels load_graph
+        load_platform plot_graph repeat save_graph save_platform save_trace save_transfers
+        schedulers simulate upward_ranks""",
     "simdla.algorithms": """gemm geqrf get getrf_nopiv lauum names poinv posv potrf potri potrs
         syrk trsm trtri""",
     "simdla.kernels": "Access Call Kernel Shape find get names",

@@ -126,6 +126,7 @@ class _Walk:
     def rows(self) -> list[tuple[int, int, int]]:
         """Each item, its task and its reason, from the last to the first."""
         times, items, reasons, is_plain = self._plain_causes()
+        evicts = len(self._run.evicted_at) > 0
         rows = []
         item = task = int(self._run.end.argmax())
         while item != _NOTHING and item not in self._seen:
@@ -138,6 +139,8 @@ class _Walk:
                 task, before, why = item, items[item], reasons[item]
                 if not is_plain[task]:
                     _, before, why = self._of_task(task, _Cause(times[task], before, why))
+            if evicts and before != _NOTHING:
+                before, why = self._or_blocked(before, why, item)
             rows.append((item, task, why))
             item = before
         return rows
@@ -224,6 +227,19 @@ class _Walk:
             self._ends_on.last(self._gpu_of[memory], evicted, MEMORY),
             drained if drained.time >= evicted else _NO_CAUSE,
         )
+
+    def _or_blocked(self, before: int, why: int, item: int) -> tuple[int, int]:
+        """If more time passed than costs explain, the transfer that held an evicting thread.
+
+        Such a thread is late with all it does, even with releasing tasks for other workers.
+        """
+        run, tasks, costs = self._run, self._tasks, self._run.machine.runtime
+        start = float(run.start[item] if item < tasks else run.sent[item - tasks])
+        end = float(run.end[before] if before < tasks else run.arrived[before - tasks])
+        usual = start - 2 * (costs.gpu_free_s + costs.gpu_alloc_s)
+        if end < usual and (blocker := self._arrivals.last(0, start, MEMORY)).time >= max(usual, 0):
+            return blocker.item, MEMORY
+        return before, why
 
     @cached_property
     def _resumed(self) -> Floats:

@@ -89,7 +89,10 @@ class _Case:
             "compute": self._crowded.sum(),
             "critical_path": self._serial.sum(),
         }
-        return max(totals, key=lambda keyword: totals[keyword])
+        largest = max(totals, key=lambda keyword: totals[keyword])
+        # Placement is counted as pure loss, so it need not outweigh the work that had to be done.
+        is_misplaced = totals["placement"] > (1 - _TIGHT) * self._run.makespan
+        return "placement" if is_misplaced and largest in ("compute", "critical_path") else largest
 
     def on_compute(self) -> str:
         run = self._run
