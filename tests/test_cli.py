@@ -3,7 +3,6 @@
 import inspect
 import json
 import re
-import shlex
 from pathlib import Path
 
 import pytest
@@ -12,31 +11,8 @@ import starpu_files
 import simdla
 from simdla import _build, algorithms
 from simdla.cli import options, output
-from simdla.cli.main import main
 
 SMALL = "run potrf -n 6400 -b 1600 -p sirocco-v100"
-
-
-@pytest.fixture
-def cli(capsys, tmp_path, monkeypatch):
-    """Run a command line in an empty folder, check its status, and return its two outputs."""
-    monkeypatch.chdir(tmp_path)
-
-    def call(line, status=0):
-        actual = main(shlex.split(line))
-        out, err = capsys.readouterr()
-        assert actual == status, err
-        return out, err
-
-    return call
-
-
-@pytest.fixture
-def cli_json(cli):
-    def refuse(constant):
-        raise AssertionError(f"{constant} is not JSON")
-
-    return lambda line: json.loads(cli(f"{line} --json")[0], parse_constant=refuse)
 
 
 @pytest.fixture
@@ -63,7 +39,9 @@ def test_version_names_the_build(cli):
     assert cli("--version") == (f"simdla {simdla.__version__} ({build})\n", "")
 
 
-@pytest.mark.parametrize("line", ["", "-h", "run --help", "list -h", "show -h", "import -h"])
+@pytest.mark.parametrize(
+    "line", ["", "-h", "run --help", "compare -h", "list -h", "show -h", "import -h"]
+)
 def test_help(cli, line):
     out, err = cli(line)
     assert out.startswith("Usage: simdla") and out.isascii() and not err
@@ -162,6 +140,7 @@ def test_the_platform_gives_the_defaults_of_cold_and_home(cli_json, toy):
 def test_the_manual_names_every_option():
     manual = (Path(__file__).parent.parent / "docs" / "cli.md").read_text(encoding="utf-8")
     every = (options.PLATFORM, *options.GRAPH, *options.RESOURCES, *options.RUNTIME)
+    every += (options.SCHEDULER, *options.POLICY, options.NOISE, options.RUNS)
     words = [word for each in every for word in (each.name, *re.split("[ /]", each.flags))]
     assert [word for word in words if f"`{word}`" not in manual] == []
 
@@ -226,7 +205,8 @@ def test_list(cli, cli_json):
     names = {topic: tuple(entry["name"] for entry in entries) for topic, entries in data.items()}
     assert list(names) == ["algorithms", "platforms", "schedulers", "gpus", "kernels"]
     assert names["platforms"] == simdla.bundled_platforms()
-    assert names["schedulers"] == simdla.schedulers.names()
+    assert names["schedulers"] == (*simdla.schedulers.names(), "fixed")
+    assert any(re.fullmatch("dmda .* alpha=1.0 beta=1.0", row) for row in rows(text))
     assert all(name in text for each in names.values() for name in each)
     assert "-m N --precision d -i 48 --qr-domain 4" in rows(text)
     assert cli_json("list gpus") == {"gpus": data["gpus"]}
