@@ -95,7 +95,8 @@ def _draw_image(ax: Axes, bars: pd.DataFrame, lanes: Lanes, shown: style.Window)
     shift = (np.arange(_COLUMNS) * _GOLDEN % 1 - 0.5) * height / rows
     level = ((lanes.bottom[lane] - y)[:, None] + shift) / thickness[:, None]
     level = np.clip(level, 1e-6, 1 - 1e-6)
-    stripes = np.add.outer(np.arange(rows) * 900 // rows, np.arange(_COLUMNS)) % 9 < 2
+    in_columns = _COLUMNS * ax.bbox.height / ax.bbox.width * y / height
+    stripes = np.add.outer(in_columns, np.arange(_COLUMNS)) % 14 < 4
     pixels: NDArray[np.uint8] = np.zeros((rows, _COLUMNS, 4), np.uint8)
     filled = np.zeros((rows, _COLUMNS))
     groups = bars.groupby(["colour", "hatched"], observed=True)

@@ -87,7 +87,7 @@ def heading(result: Result) -> str:
     """What was run, and how fast."""
     sizes = [f"{k}={v}" for k, v in result.graph.parameters.items() if k in ("n", "nb")]
     graph = " ".join([style.label(result.graph.name), *sizes])
-    doubt = " (from unmeasured times)" if result.warnings else ""
+    doubt = "\n(from unmeasured kernel times)" if result.warnings else ""
     return (
         f"{graph} on {style.label(result.platform.name)} under {style.label(result.scheduler)}: "
         f"{format_seconds(result.makespan)}, {result.gflops:,.1f} Gflop/s{doubt}"
