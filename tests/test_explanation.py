@@ -311,5 +311,5 @@ def test_text_html_and_pickle():
     assert "<b>" not in html
     assert html.count("&lt;b&gt;&amp;k") == 2
     assert pickle.loads(pickle.dumps(result)).explain().to_dict() == explanation.to_dict()
-    explanation.chain.drop(index=0, inplace=True)
-    assert len(explanation.chain) == 2
+    del explanation.chain["why"]
+    assert "why" in explanation.chain

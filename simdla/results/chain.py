@@ -229,7 +229,7 @@ class _Walk:
         )
 
     def _or_blocked(self, before: int, why: int, item: int) -> tuple[int, int]:
-        """If more time passed than costs explain, the transfer that held an evicting thread.
+        """If more time passed than costs explain, what an evicting thread had waited for.
 
         Such a thread is late with all it does, even with releasing tasks for other workers.
         """
@@ -237,9 +237,10 @@ class _Walk:
         start = float(run.start[item] if item < tasks else run.sent[item - tasks])
         end = float(run.end[before] if before < tasks else run.arrived[before - tasks])
         usual = start - 2 * (costs.gpu_free_s + costs.gpu_alloc_s)
-        if end < usual and (blocker := self._arrivals.last(0, start, MEMORY)).time >= max(usual, 0):
-            return blocker.item, MEMORY
-        return before, why
+        if end >= usual:
+            return before, why
+        last = _latest(self._arrivals.last(0, start, MEMORY), self._ends.last(0, start, MEMORY))
+        return (last.item, MEMORY) if last.time >= usual else (before, why)
 
     @cached_property
     def _resumed(self) -> Floats:

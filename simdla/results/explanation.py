@@ -109,7 +109,9 @@ class Explanation:
             [chain["name"].where(is_task, "transfer"), devices.where(is_task, chain["where"])]
         )
         totals = parts.agg(["size", "sum"]).sort_values("sum", ascending=False, kind="stable")
-        rows = [(f"{name} ({where})", *each) for (name, where), *each in totals.itertuples()]
+        rows: list[tuple[Any, ...]] = [
+            (f"{name} ({where})", *each) for (name, where), *each in totals.itertuples()
+        ]
         if len(rows) > _MOST_ROWS:
             rows[_MOST_ROWS - 1 :] = [("others", *totals[_MOST_ROWS - 1 :].sum())]
         rows.append(("runtime gaps", (chain["gap_s"] > 0).sum(), chain["gap_s"].sum()))

@@ -210,4 +210,5 @@ def _reloads(run: Timeline) -> NDArray[np.bool_]:
     """Per transfer, whether it brought back a tile that its destination had evicted."""
     first = np.full((len(run.flow.tile_bytes), len(run.machine.memories)), np.inf)
     np.minimum.at(first, (run.evicted_tile, run.evicted_from), run.evicted_at)
-    return np.less_equal(first[run.tile, run.destination], run.queued)
+    reloads: NDArray[np.bool_] = first[run.tile, run.destination] <= run.queued
+    return reloads

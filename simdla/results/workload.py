@@ -144,7 +144,7 @@ def _solve(loads: Floats, allowed: NDArray[np.bool_]) -> tuple[Floats, Floats]:
         np.r_[loads[rows, columns], np.full(width, -1.0)],
         (np.r_[columns, np.arange(width)], np.r_[cells, np.full(width, last)]),
     )
-    solution = linprog(
+    solution = linprog(  # type: ignore[call-overload]  # The stubs leave out sparse matrices.
         np.r_[np.zeros(last), 1.0],
         A_ub=coo_array(capacities),
         b_ub=np.zeros(width),
