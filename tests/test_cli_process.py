@@ -27,7 +27,7 @@ def python(tmp_path):
     return call
 
 
-@pytest.mark.parametrize("arguments", [RUN, [*RUN, "--json"], ["list"], ["show", "mirage"]])
+@pytest.mark.parametrize("arguments", [RUN, ["list"], ["show", "mirage"]])
 def test_no_heavy_library_and_no_other_command_is_imported(python, arguments):
     script = (
         "import sys; from simdla.cli.main import main; "

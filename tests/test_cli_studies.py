@@ -136,9 +136,10 @@ def test_priorities(cli, cli_json):
         expected = GRAPH.with_priorities(values).tasks["priority"]
         assert list(pd.read_csv("t.csv")["priority"]) == list(expected)
         assert data["priorities"] == name
-    out, err = cli(f"{RUN} -s dmda --priorities none --json")
-    assert "changes nothing under dmda" in err
-    assert json.loads(out)["makespan_s"] == cli_json(f"{RUN} -s dmda")["makespan_s"]
+    for name in ("dmda", "heft"):
+        out, err = cli(f"{RUN} -s {name} --priorities none --json")
+        assert f"changes nothing under {name}" in err
+        assert json.loads(out)["makespan_s"] == cli_json(f"{RUN} -s {name}")["makespan_s"]
 
 
 def test_parameters(cli, cli_json):

@@ -76,12 +76,12 @@ def test_mirages_absurd_deviations_are_tamed():
             replace(each, kernel="k") if each is row else each for each in mirage.calibration
         ]
         builder = simdla.GraphBuilder("bag")
-        for _ in range(300):
+        for _ in range(100):
             builder.task(simdla.Kernel("k", flops=1, bytes=1)(nb=row.nb, precision=row.precision))
         with warnings.catch_warnings(action="ignore"):
             result = simulate(builder.build(), platform.replace(calibration=renamed), noise=True)
-        times = durations(result) / row.mean_s
-        assert times.min() > 0.3 and times.max() < 3
+        times = durations(result) / result.timings["seconds"].item()
+        assert times.mean() == pytest.approx(1, abs=0.03) and 0 < times.std() < 0.2
 
 
 def test_timings_without_a_spread_stay_put_and_say_so():

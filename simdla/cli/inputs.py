@@ -18,7 +18,7 @@ from simdla.formats.platform_toml import load_platform
 from simdla.graph import Graph
 from simdla.kernels.model import ELEMENT_BYTES
 from simdla.platform.model import Platform
-from simdla.schedulers import Scheduler
+from simdla.schedulers import Heft, Scheduler
 from simdla.timing.ranks import upward_ranks
 
 #: Names that people try, and for which the nearest spelling would be the wrong advice.
@@ -120,11 +120,13 @@ def echoed(op: str, values: Values) -> dict[str, str]:
 def notes(field: Iterable[Scheduler], values: Values) -> list[str]:
     """Return sentences on options that came to nothing."""
     deaf = [
-        each.name for each in field if policies.is_built_in(type(each)) and not each.by_priority
+        each.name
+        for each in field
+        if policies.is_built_in(type(each)) and (isinstance(each, Heft) or not each.by_priority)
     ]
     if values["priorities"] is None or not deaf:
         return []
-    return [f"--priorities changes nothing under {', '.join(deaf)}, where priorities are unused."]
+    return [f"--priorities changes nothing under {', '.join(deaf)}, where the graph's go unused."]
 
 
 def _is_file(op: str) -> bool:
