@@ -1,1 +1,5 @@
-"""The runtime model (compiled). It knows nothing of SimPy, pandas, files or linear algebra."""
+"""The runtime model (compiled). It knows nothing of SimPy, pandas, files or linear algebra.
+
+Counts and indices are typed `i64`, which compiles to a machine integer and is a plain `int` when
+interpreted. Bytes and sets of bits have no bound, so they stay `int`.
+"""

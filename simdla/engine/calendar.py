@@ -5,17 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Final
 
+from mypy_extensions import i64
+
 NEVER: Final = float("inf")
-
-
-class Alarm:
-    """An actor's place in the calendar."""
-
-    def __init__(self, actor: Actor) -> None:
-        self.actor = actor
-        self.due = NEVER
-        self.ticket = 0  # among those due at once, the one that was set first rings first
-        self.slot = -1  # its index in the calendar's heap
 
 
 class Actor:
@@ -23,7 +15,9 @@ class Actor:
 
     def __init__(self, calendar: Calendar) -> None:
         self.calendar = calendar
-        self.alarm = Alarm(self)
+        self.due = NEVER  # unless it is in the calendar
+        self.earlier: Actor | None = None
+        self.later: Actor | None = None
 
     def resume(self) -> float:
         """Act now, and return the time to act next."""
@@ -39,6 +33,7 @@ class Thread(Actor):
         self.asleep = True  # blocked in a way that `wake` cuts short
         self.awake_since = 0.0
         self.signalled = False  # woken since it last began looking for work
+        self.until = 0.0  # the end of its latest `blocks_for`
 
     def resume(self) -> float:
         if self.asleep:
@@ -54,6 +49,11 @@ class Thread(Actor):
             self._get_up()
             self.calendar.hasten(self, self.calendar.now)
 
+    def blocks_for(self, seconds: float) -> bool:
+        """Spend this long; return whether the body must yield `until`, for others to act first."""
+        self.until = self.calendar.now + seconds
+        return not self.calendar.skip_to(self.until)
+
     def sleep(self, until: float) -> float:
         """Return what the body yields to sleep until it is woken, or until that time."""
         self.asleep = True
@@ -65,84 +65,93 @@ class Thread(Actor):
 
 
 class Calendar:
-    """A binary heap of alarms, ordered by (due, ticket)."""
+    """A linked list of actors by due time. Among those due at once, the first to ask acts first.
+
+    It beats a heap, since nearly every actor goes to the front, to the back, or right behind the
+    one before it.
+    """
 
     def __init__(self) -> None:
         self.now = 0.0
         self.next_due = NEVER
         self.interrupted = False  # set by an actor to end the current `run`
-        self._heap: list[Alarm] = []
-        self._tickets = 0
+        self._until = 0.0
+        self._first: Actor | None = None
+        self._last: Actor | None = None
+        self._newest: Actor | None = None  # the latest to be entered
 
-    def run(self, until: float, budget: int) -> None:
+    def run(self, until: float, budget: i64) -> None:
         """Resume the actors due up to `until`, but no more than `budget` times."""
         self.interrupted = False
-        while len(self._heap) > 0 and self.next_due <= until and budget > 0:
-            self.now = self.next_due
-            actor = self._take_first().actor
-            while True:
-                due = actor.resume()
-                budget -= 1
-                if self.interrupted:
-                    budget = 0
-                # Most waits are a microsecond in which nobody else acts: those skip the heap.
-                if due >= self.next_due or due > until or budget <= 0:
-                    break
-                self.now = due
-            self.hasten(actor, due)
+        self._until = until
+        while self.next_due <= until and budget > 0 and not self.interrupted:
+            actor = self._first
+            if actor is None:
+                return
+            self.now = actor.due
+            self._remove(actor)
+            self.hasten(actor, actor.resume())
+            budget -= 1
+
+    def skip_to(self, due: float) -> bool:
+        """Move the clock on for the running actor, unless it has to wait its turn.
+
+        Most waits are a microsecond in which nobody else acts.
+        """
+        if due < self.next_due and due <= self._until:
+            self.now = due
+            return True
+        return False
 
     def hasten(self, actor: Actor, due: float) -> None:
         """Have the actor resume at `due`, unless it already does by then."""
-        alarm = actor.alarm
-        if due >= alarm.due:
+        if due >= actor.due:
             return
-        alarm.due = due
-        self._tickets += 1
-        alarm.ticket = self._tickets
-        heap = self._heap
-        slot = alarm.slot
-        if slot < 0:
-            slot = len(heap)
-            heap.append(alarm)
-        while slot > 0:
-            parent = heap[(slot - 1) >> 1]
-            if parent.due <= due:
-                break
-            heap[slot] = parent
-            above = parent.slot
-            parent.slot = slot
-            slot = above
-        heap[slot] = alarm
-        alarm.slot = slot
-        if due < self.next_due:
+        if actor.due != NEVER:
+            self._remove(actor)
+        earlier = self._last_due_by(due)
+        if earlier is None:
+            later = self._first
+            self._first = actor
             self.next_due = due
+        else:
+            later = earlier.later
+            earlier.later = actor
+        if later is None:
+            self._last = actor
+        else:
+            later.earlier = actor
+        actor.due = due
+        actor.earlier = earlier
+        actor.later = later
+        self._newest = actor
 
-    def _take_first(self) -> Alarm:
-        heap = self._heap
-        first = heap[0]
-        last = heap.pop()
-        size = len(heap)
-        first.slot = -1
-        first.due = NEVER
-        if size == 0:
-            self.next_due = NEVER
-            return first
-        slot = 0
-        while 2 * slot + 1 < size:
-            child = heap[2 * slot + 1]
-            if 2 * slot + 2 < size and _earlier(heap[2 * slot + 2], child):
-                child = heap[2 * slot + 2]
-            if _earlier(last, child):
+    def _last_due_by(self, due: float) -> Actor | None:
+        if due < self.next_due:
+            return None
+        found = self._last
+        if found is None or found.due <= due:
+            return found
+        found = self._newest
+        if found is None or found.due > due:
+            found = self._first
+        while found is not None:
+            later = found.later
+            if later is None or later.due > due:
                 break
-            heap[slot] = child
-            below = child.slot
-            child.slot = slot
-            slot = below
-        heap[slot] = last
-        last.slot = slot
-        self.next_due = heap[0].due
-        return first
+            found = later
+        return found
 
-
-def _earlier(a: Alarm, b: Alarm) -> bool:
-    return a.due < b.due or (a.due == b.due and a.ticket < b.ticket)
+    def _remove(self, actor: Actor) -> None:
+        earlier = actor.earlier
+        later = actor.later
+        if earlier is None:
+            self._first = later
+            self.next_due = NEVER if later is None else later.due
+        else:
+            earlier.later = later
+        if later is None:
+            self._last = earlier
+        else:
+            later.earlier = earlier
+        actor.due = NEVER

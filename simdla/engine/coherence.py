@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from mypy_extensions import i64
+
 from simdla.engine.calendar import NEVER, Calendar
 from simdla.engine.jobs import Task
 from simdla.engine.memory import Copy, Memory, Operand, Tile
@@ -21,19 +23,25 @@ class Coherence:
         self.memories = [Memory(i, machine) for i in range(count)]
         # By destination, then source; None where there is no direct path.
         self.channels: list[list[Channel | None]] = [[None] * count for _ in range(count)]
-        for i in range(count):
-            self.channels[i][i] = Channel(self.memories[i], None, 0.0, 0.0)
+        for i, memory in enumerate(self.memories):
+            self.channels[i][i] = Channel(memory, memory, None, 0.0, 0.0)
         # StarPU expects every GPU in use to be sending and receiving over the same bus.
         crowding = 2.0 * (count - 1)
         for lane, path in zip(network.lanes, machine.paths, strict=True):
             self.channels[lane.destination][lane.source] = Channel(
                 self.memories[lane.source],
+                self.memories[lane.source if lane.destination == HOST else lane.destination],
                 lane,
                 path.expected_latency,
                 crowding / path.expected_bandwidth,
             )
+        # By destination, those that have a lane.
+        self._inbound = [
+            [channel for channel in row if channel is not None and channel.lane is not None]
+            for row in self.channels
+        ]
 
-    def channel(self, source: int, destination: int) -> Channel:
+    def channel(self, source: i64, destination: i64) -> Channel:
         channel = self.channels[destination][source]
         assert channel is not None
         return channel
@@ -43,20 +51,22 @@ class Coherence:
         seconds = 0.0
         for operand in operands:
             tile = operand.tile
-            if operand.reads and not (tile.valid | tile.awaited) & memory.bit:
-                source = self._best_source(tile, memory.index)
-                if source >= 0:
-                    seconds += self.expected_copy(source, memory.index, tile.size)
+            if operand.reads and not (tile.valid & memory.bit or tile.awaited & memory.bit):
+                channel = self._best_channel(tile, memory.index)
+                if channel is not None:
+                    seconds += channel.expected_seconds(tile.size)
+                elif tile.valid != 0:
+                    seconds += self.expected_copy(_last_valid(tile), memory.index, tile.size)
         return seconds
 
-    def expected_copy(self, source: int, destination: int, size: int) -> float:
+    def expected_copy(self, source: i64, destination: i64, size: int) -> float:
         channel = self.channels[destination][source]
         if channel is None:
             to_host = self.expected_copy(source, HOST, size)
             return to_host + self.expected_copy(HOST, destination, size)
-        return channel.latency + float(size) * channel.seconds_per_byte
+        return channel.expected_seconds(size)
 
-    def prefetch(self, task: Task, memory: int) -> None:
+    def prefetch(self, task: Task, memory: i64) -> None:
         """Start moving the operands of a ready task."""
         if not self._may_prefetch:
             return
@@ -65,13 +75,13 @@ class Coherence:
             if not operand.is_scratch:
                 self.request(operand.tile.copies[memory], operand.mode, PREFETCH, task, False)
 
-    def fetch(self, task: Task, target: Copy, mode: int, via_host: bool) -> None:
+    def fetch(self, task: Task, target: Copy, mode: i64, via_host: bool) -> None:
         """Have `task.missing` count this operand until its copy can be used."""
         if mode == SCRATCH and target.buffer is not None:
             return
-        if mode == WRITES and not target.is_valid():
+        if mode == WRITES and not target.is_valid:
             # The old content is dead, and must not keep a full memory from being cleared.
-            target.tile.valid = 0
+            target.tile.set_valid(0)
         request = self.request(target, mode, FETCH, task, via_host)
         if request is not None:
             request.waiters.append(task)
@@ -85,25 +95,25 @@ class Coherence:
                     copy.memory.retire(copy)
             self.write_back(tile, IDLE)
 
-    def write_back(self, tile: Tile, urgency: int) -> Request | None:
+    def write_back(self, tile: Tile, urgency: i64) -> Request | None:
         return self.request(tile.copies[HOST], READS, urgency, None, False)
 
     def request(
-        self, target: Copy, mode: int, urgency: int, task: Task | None, via_host: bool
+        self, target: Copy, mode: i64, urgency: i64, task: Task | None, via_host: bool
     ) -> Request | None:
         """Return the request after which `target` suits this access, or None if it already does."""
         tile = target.tile
         # A late read would otherwise mark an old copy valid while the new one is being written.
         must_drain = urgency == FETCH and (mode & WRITES) != 0 and len(tile.requests) > 0
-        if not target.is_valid() and not must_drain and self._is_free_to_allocate(target, mode):
+        if not target.is_valid and not must_drain and self._is_free_to_allocate(target, mode):
             if target.buffer is None:
                 target.memory.add(target, self.calendar.now)
             target.validate()
-        if target.is_valid() and not must_drain:
+        if target.is_valid and not must_drain:
             self._reuse(target, mode, urgency, task)
             return None
         last: Request | None = None
-        if mode & READS and not target.is_valid():
+        if mode & READS and not target.is_valid:
             last = self._route(target, mode, urgency, task, via_host)
         elif not must_drain:
             last = self._join_or_post(None, target, mode, urgency, task)
@@ -153,11 +163,11 @@ class Coherence:
             request.channel.dequeue(request)
         source = request.source
         if source is not None:
-            source.pins -= 1
+            source.pin(-1)
             if source.memory.starved:
                 self.channel(source.memory.index, source.memory.index).threads[0].wake()
         requests = target.tile.requests
-        position = 0
+        position: i64 = 0
         while requests[position] is not request:
             position += 1
         requests.pop(position)
@@ -180,7 +190,7 @@ class Coherence:
     def _is_still(self, memory: Memory, caller: Memory) -> bool:
         """Whether a GPU has no kernel, transfer or eviction whose end might make room."""
         driver = self.channel(memory.index, memory.index).threads[0]
-        if memory is not caller and (memory.reclaiming or driver.alarm.due != NEVER):
+        if memory is not caller and (memory.reclaiming or driver.due != NEVER):
             return False
         for channel in [*self.channels[memory.index], self.channel(memory.index, HOST)]:
             if channel is not None and len(channel.running) > 0:
@@ -190,24 +200,24 @@ class Coherence:
     def _divert(self, request: Request, source: Copy) -> None:
         """Turn an unstarted copy between GPUs into two hops, so that its source can be evicted."""
         host = source.tile.copies[HOST]
-        source.pins -= 1
-        host.pins += 1
+        source.pin(-1)
+        host.pin(1)
         request.source = host
         self.channel(source.memory.index, source.memory.index).threads[0].wake()
         if request.rides:
             return
         request.channel.dequeue(request)
         request.channel = self.channel(HOST, request.target.memory.index)
-        if host.is_valid():
+        if host.is_valid:
             request.post()
         else:
             _chain(self._join_or_post(source, host, READS, FETCH, None), request)
 
-    def _is_free_to_allocate(self, target: Copy, mode: int) -> bool:
+    def _is_free_to_allocate(self, target: Copy, mode: i64) -> bool:
         """Without GPUs, host memory is not pinned, and a buffer there needs no request."""
         return len(self.memories) == 1 and not mode & READS
 
-    def _reuse(self, target: Copy, mode: int, urgency: int, task: Task | None) -> None:
+    def _reuse(self, target: Copy, mode: i64, urgency: i64, task: Task | None) -> None:
         if mode & WRITES:
             target.make_owner()
         if urgency == PREFETCH:
@@ -218,28 +228,26 @@ class Coherence:
                 if request.task is task and request.target is target:
                     request.cancelled = True
 
-    def _best_source(self, tile: Tile, destination: int) -> int:
-        """The memory whose valid copy should arrive soonest, or -1 if none is valid.
-
-        One with no direct path is the last resort.
-        """
-        best = -1
+    def _best_channel(self, tile: Tile, destination: i64) -> Channel | None:
+        """The direct channel on which a valid copy should arrive soonest."""
+        best: Channel | None = None
         least = NEVER
-        for channel in self.channels[destination]:
-            if channel is not None and tile.valid & channel.source.bit:
-                seconds = channel.latency + float(tile.size) * channel.seconds_per_byte
+        for channel in self._inbound[destination]:
+            if tile.valid & channel.source.bit:
+                seconds = channel.expected_seconds(tile.size)
                 if seconds < least:
-                    best = channel.source.index
+                    best = channel
                     least = seconds
-        return best if best >= 0 else tile.valid.bit_length() - 1
+        return best
 
     def _route(
-        self, target: Copy, mode: int, urgency: int, task: Task | None, via_host: bool
+        self, target: Copy, mode: i64, urgency: i64, task: Task | None, via_host: bool
     ) -> Request:
-        best = self._best_source(target.tile, target.memory.index)
+        channel = self._best_channel(target.tile, target.memory.index)
+        best = _last_valid(target.tile) if channel is None else channel.source.index
         source = None if best < 0 else target.tile.copies[best]
         host = target.tile.copies[HOST]
-        if via_host and host.is_valid():
+        if via_host and host.is_valid:
             source = host
         if source is None or source is host or target is host:
             return self._join_or_post(source, target, mode, urgency, task)
@@ -253,7 +261,7 @@ class Coherence:
         return second
 
     def _join_or_post(
-        self, source: Copy | None, target: Copy, mode: int, urgency: int, task: Task | None
+        self, source: Copy | None, target: Copy, mode: i64, urgency: i64, task: Task | None
     ) -> Request:
         request = self._join(source, target, mode, urgency, task)
         if request is None:
@@ -262,7 +270,7 @@ class Coherence:
         return request
 
     def _join(
-        self, source: Copy | None, target: Copy, mode: int, urgency: int, task: Task | None
+        self, source: Copy | None, target: Copy, mode: i64, urgency: i64, task: Task | None
     ) -> Request | None:
         """Share a like request, unless it is another task's: each moves at its own priority."""
         if target.inbound == 0:
@@ -280,7 +288,7 @@ class Coherence:
         return None
 
     def _create(
-        self, source: Copy | None, target: Copy, mode: int, urgency: int, task: Task | None
+        self, source: Copy | None, target: Copy, mode: i64, urgency: i64, task: Task | None
     ) -> Request:
         origin = target if source is None else source
         channel = self.channel(origin.memory.index, target.memory.index)
@@ -288,11 +296,16 @@ class Coherence:
         request.urgency = urgency
         request.pin_target(urgency == FETCH)
         if source is not None:
-            source.pins += 1
+            source.pin(1)
         target.inbound += 1
         target.tile.awaited |= target.bit
         target.tile.requests.append(request)
         return request
+
+
+def _last_valid(tile: Tile) -> i64:
+    """The source to use when no valid copy has a direct path, or -1 if none is valid."""
+    return tile.valid.bit_length() - 1
 
 
 def _chain(first: Request, second: Request) -> None:

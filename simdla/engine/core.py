@@ -75,15 +75,16 @@ class Engine:
         self._done.clear()
         for job in done:
             self.running.remove(job)
-            job.end = job.start
-            for task in job.tasks:
-                job.end = max(job.end, task.end)
+            job.end = job.latest_end
         if self.calendar.next_due == NEVER and len(self.running) > 0:
             self._recover()
         return done
 
     def discard(self, job: Job) -> None:
         """Let go of the last job at once, rather than leave it all to the cycle collector."""
+        for tile in job.all_tiles():
+            tile.discard()
+        job.tiles.clear()
         job.steps.clear()
         job.tasks.clear()
         job.transfers.clear()
@@ -92,7 +93,7 @@ class Engine:
 
     def _recover(self) -> None:
         """Tasks remain and nothing is due: ask every worker again, then clear any gridlock."""
-        left = sum([job.unfinished for job in self.running])
+        left = sum([int(job.unfinished) for job in self.running])
         self._stalls = self._stalls + 1 if left == self._left_at_stall else 1
         self._left_at_stall = left
         if self._stalls == 2:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from mypy_extensions import i64
+
 from simdla.engine.calendar import NEVER, Calendar, Thread
 from simdla.engine.dispatch import Dispatcher
-from simdla.engine.jobs import Job, Task
+from simdla.engine.jobs import FLUSH_FORM, JOIN_FORM, Job, Task
 from simdla.engine.memory import Tile
 from simdla.engine.queues import Queue
-from simdla.graph.flow import FLUSH, JOIN
 from simdla.platform.settings import RuntimeSettings
 
 
@@ -19,14 +20,14 @@ class Releaser:
     The thread calls `proceed` and blocks until the time it gets, for as long as that is not NEVER.
     """
 
-    def __init__(self, dispatcher: Dispatcher, worker: int, settings: RuntimeSettings) -> None:
+    def __init__(self, dispatcher: Dispatcher, worker: i64, settings: RuntimeSettings) -> None:
         self._dispatcher = dispatcher
         self._worker = worker
         self._calendar = dispatcher.view.calendar
-        self._ended: list[Task] = []
+        self._ended: Task | None = None  # the top of a stack, linked by `Task.ended_before`
         self._releasing: Task | None = None  # the step whose cost is being paid
         self._is_placed = False
-        self.cause = -1  # the task that this thread has just ended
+        self.cause: i64 = -1  # the task that this thread has just ended
         self._race_s = 0.0
         if dispatcher.policy.races:
             self._race_s = min(settings.placement_race_s, settings.push_s)
@@ -36,7 +37,8 @@ class Releaser:
 
     def end(self, step: Task) -> None:
         """Have the successors of this step told, before those of any other."""
-        self._ended.append(step)
+        step.ended_before = self._ended
+        self._ended = step
 
     def begin(self, step: Task) -> float:
         """Start releasing a step that waits for nothing more."""
@@ -44,15 +46,21 @@ class Releaser:
         self._is_placed = False
         if step.id >= 0:
             return self._calendar.now + self._push_s - self._race_s
-        return self._calendar.now + (self._flush_s if _is_flush(step) else self._push_s)
+        return self._calendar.now + (self._flush_s if step.form is FLUSH_FORM else self._push_s)
 
     def proceed(self) -> float:
+        due = self._advance()
+        while self._calendar.skip_to(due):
+            due = self._advance()
+        return due
+
+    def _advance(self) -> float:
         step = self._releasing
         if step is not None:
             if step.id < 0:
-                if _is_flush(step):
-                    self._dispatcher.coherence.flush(_flushed_tile(step))
-                self._ended.append(step)
+                if step.form is FLUSH_FORM:
+                    self._dispatcher.coherence.flush(step.list_operands()[0].tile)
+                self.end(step)
             else:
                 if not self._is_placed:
                     step.released_by = self.cause
@@ -67,18 +75,13 @@ class Releaser:
 
     def _next_ready(self) -> Task | None:
         """The next step that waits for nothing more."""
-        ended = self._ended
-        while len(ended) > 0:
-            step = ended[-1]
-            job = step.job
-            successors = job.flow.successors[step.step]
-            if step.notified == len(successors):
-                ended.pop()
+        while (step := self._ended) is not None:
+            successor = step.pop_successor()
+            if successor is None:
+                self._ended = step.ended_before
+                step.ended_before = None
                 _leave_window(step)
-                continue
-            successor = job.steps[successors[step.notified]]
-            step.notified += 1
-            if self.notify(successor):
+            elif self.notify(successor):
                 return successor
         return None
 
@@ -91,7 +94,7 @@ class Releaser:
             step.operands = step.list_operands()
             return not step.form.commutes or take_locks(step)
         if not step.counted:
-            self._ended.append(step)
+            self.end(step)
         return step.counted
 
 
@@ -102,10 +105,12 @@ def take_locks(task: Task) -> bool:
     """
     while True:
         tile: Tile | None = None
+        left: i64 = 0
         for operand in task.operands:
-            is_left = operand.commutes and operand.tile.index >= task.next_lock
-            if is_left and (tile is None or operand.tile.index < tile.index):
-                tile = operand.tile
+            if operand.commutes and operand.tile.index >= task.next_lock:
+                left += 1
+                if tile is None or operand.tile.index < tile.index:
+                    tile = operand.tile
         if tile is None:
             return True
         task.next_lock = tile.index + 1
@@ -116,6 +121,8 @@ def take_locks(task: Task) -> bool:
             waiters.append(task)
             return False
         tile.lock_holder = task
+        if left == 1:
+            return True
 
 
 def pass_lock(tile: Tile) -> Task | None:
@@ -126,14 +133,6 @@ def pass_lock(tile: Tile) -> Task | None:
         return None
     waiters.remove(heir)
     return heir if take_locks(heir) else None
-
-
-def _is_flush(step: Task) -> bool:
-    return step.job.flow.form[step.step] == FLUSH
-
-
-def _flushed_tile(step: Task) -> Tile:
-    return step.job.tiles[step.job.flow.tiles[step.step][0]]
 
 
 def _leave_window(step: Task) -> None:
@@ -160,8 +159,8 @@ class Submitter(Thread):
         job = self._job
         releaser = self._releaser
         windows = job.flow.windows
-        next_window = 0
-        most_in_flight = len(job.steps)
+        next_window: i64 = 0
+        most_in_flight: i64 = len(job.steps)
         for step in job.steps:
             while next_window < len(windows) and windows[next_window][0] <= step.step:
                 _, job.resume_at, most_in_flight = windows[next_window]
@@ -170,13 +169,13 @@ class Submitter(Thread):
                 job.submitter = self
                 yield self.sleep(NEVER)
             # A runtime only needs a join while several of its predecessors are unfinished.
-            step.counted = step.id >= 0 or step.waits > 2 or job.flow.form[step.step] != JOIN
+            step.counted = step.id >= 0 or step.waits > 2 or step.form is not JOIN_FORM
             if step.counted:
                 job.in_flight += 1
             step.submitted = self.calendar.now
-            if releaser.notify(step):
-                yield releaser.begin(step)
+            if releaser.notify(step) and not self.calendar.skip_to(due := releaser.begin(step)):
+                yield due
             while (due := releaser.proceed()) != NEVER:
                 yield due
-            if step.counted:
-                yield self.calendar.now + self._submit_s
+            if step.counted and self.blocks_for(self._submit_s):
+                yield self.until

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from mypy_extensions import i64
+
 from simdla.engine.jobs import IN_POOL, NOT_QUEUED, ON_CPU, ON_GPU, Task
 from simdla.engine.policy import Policy
 from simdla.engine.queues import Queue
@@ -16,17 +18,20 @@ class Dispatcher:
         self.view = policy.view
         self.coherence = policy.view.coherence
         self.view.pools = [Queue(policy.by_priority) for _ in range((ON_CPU | ON_GPU) + 1)]
-        self.queued = 0  # ready tasks that no worker has taken
-        self._arrivals = 0
+        self.queued: i64 = 0  # ready tasks that no worker has taken
+        self._arrivals: i64 = 0
 
-    def place(self, task: Task, releaser: int) -> None:
+    def place(self, task: Task, releaser: i64) -> None:
         """Ask the policy where a ready task goes. Nothing changes there until `queue`."""
         view = self.view
         view.releaser = releaser
         chosen = self.policy.place(task.id)
-        task.worker = IN_POOL if chosen is None else chosen
-        if chosen is not None and self.policy.data_aware:
-            task.expected_wait = view.transfer_time(task.id, chosen)
+        if chosen is None:
+            task.worker = IN_POOL
+            return
+        task.worker = chosen
+        if self.policy.data_aware:
+            task.expected_wait = view.transfer_time(task.id, task.worker)
 
     def queue(self, task: Task) -> None:
         view = self.view
@@ -35,10 +40,11 @@ class Dispatcher:
         task.arrival = self._arrivals
         self._arrivals += 1
         self.queued += 1
-        teams = task.form.teams
-        if not policy.prefetch and teams[0].memory == teams[-1].memory:
-            # Wherever it goes, its inputs are needed in this one memory.
-            self.coherence.prefetch(task, teams[0].memory)
+        if not policy.prefetch:
+            teams = task.form.teams
+            if teams[0].memory == teams[-1].memory:
+                # Wherever it goes, its inputs are needed in this one memory.
+                self.coherence.prefetch(task, teams[0].memory)
         if task.worker == IN_POOL:
             task.queue = IN_POOL
             view.pools[task.form.devices].append(task)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from mypy_extensions import i64
+
 from simdla.engine.calendar import NEVER
 from simdla.engine.dependencies import Releaser, pass_lock
 from simdla.engine.dispatch import Dispatcher
@@ -28,7 +30,9 @@ class Driver(Worker):
     ) -> None:
         memory: int = machine.workers[index].memory
         device = ON_GPU if machine.workers[index].device == "gpu" else ON_CPU
-        super().__init__(network.calendar, index, device, memory, dispatcher.policy.by_priority)
+        crew = dispatcher.view.crews[memory]
+        by_priority = dispatcher.policy.by_priority
+        super().__init__(network.calendar, index, device, memory, crew, by_priority)
         settings = machine.runtime
         coherence = dispatcher.coherence
         self.fetching: Task | None = None  # taken, and waiting for its inputs
@@ -59,12 +63,14 @@ class Driver(Worker):
                 for due in self._finish(task):
                     yield due
                 continue
-            yield self.calendar.now + self._poll_s
+            if self.blocks_for(self._poll_s):
+                yield self.until
             if self._host.has_work():
                 for due in self._host.serve():
                     yield due
             if task is None and self._take():
-                yield self._fetch_inputs()
+                if self.blocks_for(self._fetch_inputs()):
+                    yield self.until
             elif not self.signalled:
                 yield self.sleep(NEVER)
 
@@ -78,7 +84,8 @@ class Driver(Worker):
                 self._accept_inputs(task)
                 if len(launched) == 0:
                     self._announce_start(task)
-                yield self.calendar.now + self._launch_s
+                if self.blocks_for(self._launch_s):
+                    yield self.until
                 free_at = launched[-1].end if len(launched) > 0 else 0.0
                 self._run(task, max(self.calendar.now, free_at))
                 launched.append(task)
@@ -87,16 +94,19 @@ class Driver(Worker):
                     yield due
                 if len(launched) > 0:
                     self._announce_start(launched[0])
-            yield self.calendar.now + self._poll_s
+            if self.blocks_for(self._poll_s):
+                yield self.until
             if self._host.has_work():
                 for due in self._host.serve():
                     yield due
-            yield self.calendar.now + self._poll_s
+            if self.blocks_for(self._poll_s):
+                yield self.until
             if self._own.has_work():
                 for due in self._own.serve():
                     yield due
             if self.fetching is None and len(launched) < self._depth and self._take():
-                yield self._fetch_inputs()
+                if self.blocks_for(self._fetch_inputs()):
+                    yield self.until
             elif not self.signalled:
                 alarm = launched[0].end if len(launched) > 0 else NEVER
                 if alarm == NEVER and self._own.memory.starved:
@@ -115,6 +125,7 @@ class Driver(Worker):
         return self.fetching is not None
 
     def _fetch_inputs(self) -> float:
+        """Request the inputs of the task just taken, and return the seconds that this costs."""
         task = self.fetching
         assert task is not None
         if task.form.has_scratch:
@@ -124,13 +135,13 @@ class Driver(Worker):
                     task.operands[i] = private.operand(operand.mode)
         self._hold_operands(task, 1)
         self.request_inputs(task, False)
-        return self.calendar.now + self._fetch_s * float(len(task.operands))
+        return self._fetch_s * float(len(task.operands))
 
-    def _hold_operands(self, task: Task, change: int) -> None:
+    def _hold_operands(self, task: Task, change: i64) -> None:
         for operand in task.operands:
-            operand.tile.copies[self.memory].pins += change
             if operand.writes:
                 operand.tile.writers += change
+            operand.tile.copies[self.memory].pin(change)
 
     def _accept_inputs(self, task: Task) -> None:
         self.fetching = None
@@ -140,6 +151,7 @@ class Driver(Worker):
                 copy = operand.tile.copies[self.memory]
                 if copy.wanted > 0:
                     copy.wanted -= 1
+                    copy.note_loosened()
 
     def _announce_start(self, task: Task) -> None:
         self.note_started(task)
@@ -164,7 +176,8 @@ class Driver(Worker):
             for operand in task.operands:
                 heir = pass_lock(operand.tile) if operand.tile.lock_holder is task else None
                 if heir is not None:
-                    yield releaser.begin(heir)
+                    if not self.calendar.skip_to(due := releaser.begin(heir)):
+                        yield due
                     while (due := releaser.proceed()) != NEVER:
                         yield due
         task.operands = NO_OPERANDS
@@ -172,6 +185,7 @@ class Driver(Worker):
         self._dispatcher.policy.finished(task.id, self.index)
         job = task.job
         job.unfinished -= 1
+        job.latest_end = max(job.latest_end, task.end)
         if job.unfinished == 0:
             self._done.append(job)
             self.calendar.interrupted = True

@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 from typing import Final
 
+from mypy_extensions import i64
+
 from simdla.engine.calendar import NEVER, Thread
 from simdla.engine.memory import Buffer, Copy, Memory, Operand, Tile
 from simdla.engine.network import Transfer
 from simdla.engine.queues import Entry
 from simdla.graph import Graph
-from simdla.graph.flow import COMMUTES, SCRATCH, Flow
+from simdla.graph.flow import COMMUTES, FLUSH, READS, SCRATCH, Flow
 from simdla.platform.machine import HOST
 
 # Where a task may run, as bits.
@@ -25,14 +27,22 @@ NOT_QUEUED: Final = -2
 class Team:
     """Consecutive workers that share a memory and are expected to take equally long."""
 
-    def __init__(self, first: int, memory: int, expected: float) -> None:
+    def __init__(self, first: i64, memory: i64, expected: float) -> None:
         self.first = first
-        self.stop = first + 1
+        self.stop: i64 = first + 1
         self.memory = memory
         self.expected = expected
 
-    def would_take(self, worker: int, memory: int, expected: float) -> bool:
+    def would_take(self, worker: i64, memory: i64, expected: float) -> bool:
         return worker == self.stop and memory == self.memory and expected == self.expected
+
+
+class Slot:
+    """The place of one operand in a form."""
+
+    def __init__(self, position: i64, mode: i64) -> None:
+        self.position = position
+        self.mode = mode
 
 
 class Form:
@@ -40,10 +50,10 @@ class Form:
 
     def __init__(self, kernel: str, modes: list[int]) -> None:
         self.kernel = kernel
-        self.modes = modes
+        self.slots = [Slot(position, mode) for position, mode in enumerate(modes)]
         self.commutes = any(mode & COMMUTES for mode in modes)
         self.has_scratch = SCRATCH in modes
-        self.devices = 0
+        self.devices: i64 = 0
         self.workers: list[int] = []  # those that can run it
         self.teams: list[Team] = []  # the same, in runs of alike workers
         # Per worker. Schedulers see only `expected`, which is NEVER where it cannot run.
@@ -53,7 +63,7 @@ class Form:
         self.first_call: list[float] = []  # what the kernel's first call there takes on top
 
     def add_worker(
-        self, memory: int, expected: float, seconds: float, spread: float, first_call: float
+        self, memory: i64, expected: float, seconds: float, spread: float, first_call: float
     ) -> None:
         worker = len(self.expected)
         if expected != NEVER:
@@ -70,35 +80,43 @@ class Form:
         self.first_call.append(first_call)
 
 
-NO_FORM: Final = Form("", [])
+JOIN_FORM: Final = Form("", [])
+FLUSH_FORM: Final = Form("", [READS])
 NO_OPERANDS: Final[list[Operand]] = []
 
 
 class Task(Entry):
-    """One step of a job. Flushes and joins are steps too, with no id and no form."""
+    """One step of a job. Flushes and joins are steps too, with no id."""
 
-    def __init__(self, job: Job, step: int, form: Form, identity: int) -> None:
-        flow = job.flow
-        super().__init__(flow.priority[step] if job.uses_priorities else 0)
+    def __init__(self, job: Job, step: i64, form: Form, identity: i64, first_operand: i64) -> None:
+        super().__init__(job.flow.priority[step] if job.uses_priorities else 0)
         self.job = job
         self.step = step
         self.id = identity
         self.form = form
+        self.waits: i64 = 1  # for its predecessors and its submission
+        # Most steps have one successor, and need no list.
+        self._successor: Task | None = None
+        self._other_successors: list[Task] | None = None
+        self._notified: i64 = 0  # how many of those others know that it has ended
+        self.ended_before: Task | None = None  # the next in its `Releaser`'s stack
+        self._first_operand = first_operand  # in the flow's `operands`
         self.operands = NO_OPERANDS  # filled in only from when it is ready until it has ended
-        self.waits = flow.waits[step] + 1  # its submission counts as one more predecessor
         self.counted = True  # false for a join that proved needless, which costs nothing
-        self.notified = 0  # how many of its successors know that it has ended
-        self.next_lock = 0  # it holds, or waits for, all the locks it needs on tiles before this
-        self.queue = NOT_QUEUED
-        self.arrival = 0  # its rank among the tasks that became ready
         self.prefetched = False
+        self.ranked = False  # it has been entered in a `Ranking`
+        self.next_lock: i64 = (
+            0  # it holds, or waits for, all the locks it needs on tiles before this
+        )
+        self.queue: i64 = NOT_QUEUED
+        self.arrival: i64 = 0  # its rank among the tasks that became ready
         self.expected_wait = 0.0  # for its inputs, as reckoned when it was placed
         self.thread: Thread | None = None  # the driver that has taken it
-        self.missing = 0  # operands that the driver still waits for
-        self.worker = -1
+        self.missing: i64 = 0  # operands that the driver still waits for
+        self.worker: i64 = -1
         self.submitted = NEVER
         self.ready = NEVER
-        self.released_by = -1  # the task whose end made it ready; -1 if its submission did
+        self.released_by: i64 = -1  # the task whose end made it ready; -1 if its submission did
         self.sought = NEVER  # since when its worker had been awake, when it took it
         self.taken = NEVER
         self.fetched = NEVER
@@ -106,16 +124,39 @@ class Task(Entry):
         self.end = NEVER
         self.cleared = NEVER  # when its worker had released all its successors
 
+    def precede(self, successor: Task) -> None:
+        successor.waits += 1
+        if self._successor is None:
+            self._successor = successor
+        elif self._other_successors is None:
+            self._other_successors = [successor]
+        else:
+            self._other_successors.append(successor)
+
+    def pop_successor(self) -> Task | None:
+        """Return each successor once, in order of submission, and then None."""
+        first = self._successor
+        if first is not None:
+            self._successor = None
+            return first
+        others = self._other_successors
+        if others is None or self._notified == len(others):
+            self._other_successors = None
+            return None
+        self._notified += 1
+        return others[self._notified - 1]
+
     def operands_now(self) -> list[Operand]:
         """Its operands, whether or not it is ready."""
         return self.list_operands() if self.operands is NO_OPERANDS else self.operands
 
     def list_operands(self) -> list[Operand]:
-        job = self.job
-        modes = self.form.modes
-        return [job.tiles[t].operand(modes[i]) for i, t in enumerate(job.flow.tiles[self.step])]
+        tiles = self.job.tiles
+        indices = self.job.flow.operands
+        first = self._first_operand
+        return [tiles[indices[first + at.position]].operand(at.mode) for at in self.form.slots]
 
-    def duration(self, worker: int) -> float:
+    def duration(self, worker: i64) -> float:
         """What it really takes there: the mean, or a log-normal draw that keeps the mean."""
         seconds = self.form.seconds[worker]
         if len(self.job.luck) == 0:
@@ -133,7 +174,7 @@ class Job:
         graph: Graph,
         forms: list[Form],
         memories: list[Memory],
-        first_id: int,
+        first_id: i64,
         homes: bool,
         uses_priorities: bool,
         now: float,
@@ -147,10 +188,11 @@ class Job:
         self.luck: list[float] = []  # per task, a standard normal draw; empty without noise
         self.start = now
         self.end = NEVER  # of its last task
-        self.unfinished = len(flow.step_of_task)  # tasks
-        self.in_flight = 0  # submitted and unfinished steps
+        self.latest_end = now  # of those that have finished
+        self.unfinished: i64 = len(flow.step_of_task)  # tasks
+        self.in_flight: i64 = 0  # submitted and unfinished steps
         self.submitter: Thread | None = None  # set while it waits for the window
-        self.resume_at = 0  # the `in_flight` at which it goes on
+        self.resume_at: i64 = 0  # the `in_flight` at which it goes on
         self.transfers: list[Transfer] = []
         self.buffers: list[Buffer] = []
         self.tiles: list[Tile] = []
@@ -165,16 +207,9 @@ class Job:
                 memories[HOST].add(tile.copies[HOST], now)
             if flow.tile_has_content[index]:
                 tile.copies[HOST].validate()
-        for step in range(len(flow.form)):
-            form = flow.form[step]
-            if form < 0:
-                self.steps.append(Task(self, step, NO_FORM, -1))
-            else:
-                task = Task(self, step, forms[form], first_id + len(self.tasks))
-                self.steps.append(task)
-                self.tasks.append(task)
+        self._add_steps()
 
-    def scratch(self, index: int, worker: int) -> Tile:
+    def scratch(self, index: int, worker: i64) -> Tile:
         """A worker's private instance of a scratch tile."""
         tile = self._scratch.get((index, worker))
         if tile is None:
@@ -183,6 +218,25 @@ class Job:
 
     def all_tiles(self) -> list[Tile]:
         return self.tiles + list(self._scratch.values())
+
+    def _add_steps(self) -> None:
+        flow = self.flow
+        steps = self.steps
+        operand: i64 = 0
+        edge: i64 = 0
+        for form in flow.form:
+            index: i64 = len(steps)
+            if form < 0:
+                step = Task(self, index, FLUSH_FORM if form == FLUSH else JOIN_FORM, -1, operand)
+            else:
+                step = Task(self, index, self.forms[form], self.first_id + len(self.tasks), operand)
+                self.tasks.append(step)
+            steps.append(step)
+            operand += len(step.form.slots)
+            last_edge = edge + flow.waits[index]
+            while edge < last_edge:
+                steps[flow.predecessors[edge]].precede(step)
+                edge += 1
 
     def _new_tile(self, index: int, has_home: bool) -> Tile:
         tile = Tile(self, index, self.flow.tile_bytes[index], has_home)

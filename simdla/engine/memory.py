@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Final
 
+from mypy_extensions import i64
+
 from simdla.engine.calendar import NEVER
 from simdla.engine.queues import Queue
 from simdla.graph.flow import COMMUTES, READS, SCRATCH, WRITES
@@ -11,6 +13,7 @@ from simdla.platform.machine import HOST, Machine
 
 if TYPE_CHECKING:
     from simdla.engine.jobs import Job, Task
+    from simdla.engine.readiness import Candidate
     from simdla.engine.requests import Request
 
 CHUNK_UNIT: Final = 16 * 1024
@@ -19,7 +22,7 @@ CHUNK_UNIT: Final = 16 * 1024
 class Tile:
     """A tile during one run."""
 
-    def __init__(self, job: Job, index: int, size: int, has_home: bool) -> None:
+    def __init__(self, job: Job, index: i64, size: int, has_home: bool) -> None:
         self.job = job
         self.index = index
         self.size = size
@@ -28,24 +31,49 @@ class Tile:
         self.valid = 0  # the bits of the memories whose copy is valid
         self.awaited = 0  # the bits of those towards which there is a request
         self.requests: list[Request] = []  # the unfinished ones
-        self.writers = 0  # tasks that write it and that a worker has taken
+        self.writers: i64 = 0  # tasks that write it and that a worker has taken
         self.lock_holder: Task | None = None  # the one commuting task that may be ready
         self.lock_waiters: Queue[Task] | None = None
-        self._operands: list[Operand] = []
+        self._operand: Operand | None = None  # the first of a chain, with one for each mode
 
-    def operand(self, mode: int) -> Operand:
-        for operand in self._operands:
+    def operand(self, mode: i64) -> Operand:
+        operand = self._operand
+        while operand is not None:
             if operand.mode == mode:
                 return operand
-        self._operands.append(Operand(self, mode))
-        return self._operands[-1]
+            operand = operand.sibling
+        operand = self._operand = Operand(self, mode, self._operand)
+        return operand
+
+    def set_valid(self, bits: int) -> None:
+        """Make the copies in these memories the valid ones."""
+        self.valid = bits
+        for copy in self.copies:
+            was_owner = copy.is_owner
+            is_valid = (bits & copy.bit) != 0
+            if is_valid and not copy.is_valid:
+                copy.note_progress()
+            copy.is_valid = is_valid
+            copy.is_owner = bits == copy.bit
+            if was_owner:
+                copy.note_loosened()
+
+    def discard(self) -> None:
+        """Break its reference cycles, once the run is over."""
+        for copy in self.copies:
+            copy.older = None
+            copy.newer = None
+            copy.candidates = None
+        self.copies.clear()
+        self._operand = None
 
 
 class Operand:
     """A tile with an access mode. The tasks that use it so share one."""
 
-    def __init__(self, tile: Tile, mode: int) -> None:
+    def __init__(self, tile: Tile, mode: i64, sibling: Operand | None) -> None:
         self.tile = tile
+        self.sibling = sibling
         self.mode = mode
         self.reads = (mode & READS) != 0
         self.writes = (mode & WRITES) != 0
@@ -56,7 +84,7 @@ class Operand:
 class Buffer:
     """The record of one allocation."""
 
-    def __init__(self, tile: int, memory: int, start: float) -> None:
+    def __init__(self, tile: i64, memory: i64, start: float) -> None:
         self.tile = tile
         self.memory = memory
         self.start = start
@@ -70,55 +98,88 @@ class Copy:
         self.tile = tile
         self.memory = memory
         self.bit = memory.bit
+        self.is_valid = False
+        self.is_owner = False  # it is the only valid copy
         self.buffer: Buffer | None = None  # an invalid copy keeps its buffer until evicted
-        self.pins = 0  # tasks and requests that forbid evicting it
-        self.wanted = 0  # waiting tasks that it was prefetched for
-        self.inbound = 0  # unfinished requests towards it
+        self.pins: i64 = 0  # tasks and requests that forbid evicting it
+        self.wanted: i64 = 0  # waiting tasks that it was prefetched for
+        self.inbound: i64 = 0  # unfinished requests towards it
         self.loader: Request | None = None  # the one of those that is being served
         self.clean = False  # known to need no write-back, or to have one requested
         self.older: Copy | None = None
         self.newer: Copy | None = None
-
-    def is_valid(self) -> bool:
-        return (self.tile.valid & self.bit) != 0
-
-    def is_owner(self) -> bool:
-        """Whether it is the only valid copy."""
-        return self.tile.valid == self.bit
+        self.stamp: i64 = 0  # never falls from `older` to `newer`
+        self.rejected = False  # a `Search` may have gone past it
+        self.candidates: list[Candidate] | None = None  # the ranked tasks that use it
+        self.progressed = False  # it is in its memory's `progressed`
 
     def validate(self) -> None:
-        self.tile.valid |= self.bit
+        if not self.is_valid:
+            self.tile.set_valid(self.tile.valid | self.bit)
 
     def make_owner(self) -> None:
-        self.tile.valid = self.bit
+        if not self.is_owner:
+            self.tile.set_valid(self.bit)
         if self.clean and self.tile.has_home:
             self.memory.mark(self, False)
+
+    def pin(self, change: i64) -> None:
+        self.pins += change
+        if self.pins == 0:
+            self.note_loosened()
+
+    def note_loosened(self) -> None:
+        """To be called after any change that might allow its eviction."""
+        if self.rejected:
+            self.memory.reconsider(self)
+
+    def note_progress(self) -> None:
+        """To be called when it gets a buffer, a loader or its content."""
+        if self.candidates is not None and not self.progressed:
+            self.progressed = True
+            self.memory.progressed.append(self)
 
     def is_evictable(self, for_prefetch: bool) -> bool:
         if self.pins > 0 or (for_prefetch and self.wanted > 0):
             return False
         # A write-back begun now could end after the writer has started, and pass for valid.
-        return self.tile.writers == 0 or not self.is_owner()
+        return self.tile.writers == 0 or not self.is_owner
+
+
+class Search:
+    """A search for the oldest copy to evict. It goes on from where it last stopped."""
+
+    def __init__(self, for_prefetch: bool, takes_owners: bool) -> None:
+        self.for_prefetch = for_prefetch
+        self.takes_owners = takes_owners
+        self.last_rejected: Copy | None = None  # it accepts neither this one nor any older
+
+    def accepts(self, copy: Copy) -> bool:
+        return (self.takes_owners or not copy.is_owner) and copy.is_evictable(self.for_prefetch)
 
 
 class Memory:
     """The buffers of one memory. A GPU's form a list, from the next to be evicted onwards."""
 
-    def __init__(self, index: int, machine: Machine) -> None:
+    def __init__(self, index: i64, machine: Machine) -> None:
         capacity = machine.memories[index].capacity
         self.index = index
-        self.bit = 1 << index
+        self.bit: int = 1 << int(index)
         self.is_host = index == HOST
         self.capacity: int = -1 if capacity is None else capacity
         self.used = 0
-        self.count = 0
-        self.clean_count = 0
+        self.count: i64 = 0
+        self.clean_count: i64 = 0
         self.oldest: Copy | None = None
         self.newest: Copy | None = None
         self.first_dirty: Copy | None = None  # those before it were clean when last looked at
         self.reclaiming = False  # its driver is evicting, and allocates nothing else meanwhile
         self.starved = False  # a fetch found no room
         self.chunk_ready = 0.0  # when the allocation of the latest chunk is over
+        self.unserved: i64 = 0  # the queued and running requests that its threads serve
+        self.progressed: list[Copy] = []  # copies whose candidates have to be ranked again
+        self._stamps: i64 = 0
+        self._searches = [Search(a, b) for a in (False, True) for b in (False, True)]
         self._small_buffer: int = machine.runtime.small_buffer_bytes
         self._chunk: int = machine.runtime.chunk_bytes
         self._left_in_chunks = 0
@@ -149,10 +210,11 @@ class Memory:
         tile = copy.tile
         buffer = Buffer(tile.index, self.index, now)
         copy.buffer = buffer
+        copy.note_progress()
         self.used += tile.size
         if not self.is_host:
             tile.job.buffers.append(buffer)
-            copy.clean = tile.has_home and tile.copies[HOST].is_valid()
+            copy.clean = tile.has_home and tile.copies[HOST].is_valid
             self._insert(copy, None)
 
     def drop(self, copy: Copy, now: float) -> None:
@@ -161,7 +223,7 @@ class Memory:
         assert buffer is not None
         buffer.end = now
         copy.buffer = None
-        copy.tile.valid &= ~self.bit
+        copy.tile.set_valid(copy.tile.valid & ~self.bit)
         self.used -= copy.tile.size
         self._unlink(copy)
 
@@ -176,6 +238,8 @@ class Memory:
         self._unlink(copy)
         copy.clean = True
         self._insert(copy, self.first_dirty)
+        copy.rejected = True
+        self.reconsider(copy)
 
     def mark(self, copy: Copy, clean: bool) -> None:
         if clean != copy.clean:
@@ -184,17 +248,32 @@ class Memory:
 
     def reusable(self, size: int, for_prefetch: bool) -> Copy | None:
         """The oldest copy of this size that can be dropped without a write-back."""
-        copy = self.oldest
-        while copy is not None:
-            if copy.is_evictable(for_prefetch) and copy.tile.size == size and not copy.is_owner():
-                return copy
+        search = self._searches[2 if for_prefetch else 0]
+        copy = self._resume(search)
+        while copy is not None and not (copy.tile.size == size and search.accepts(copy)):
             copy = copy.newer
-        return None
+        return copy
 
     def victim(self, for_prefetch: bool) -> Copy | None:
         """The oldest copy that may be evicted at all."""
-        copy = self.oldest
-        while copy is not None and not copy.is_evictable(for_prefetch):
+        return self._resume(self._searches[3 if for_prefetch else 1])
+
+    def reconsider(self, copy: Copy) -> None:
+        """Take back the searches that went past a copy which they would now accept."""
+        for search in self._searches:
+            last = search.last_rejected
+            if last is not None and last.stamp >= copy.stamp and search.accepts(copy):
+                older = copy.older
+                while older is not None and older.stamp == last.stamp:
+                    older = older.older
+                search.last_rejected = older
+
+    def _resume(self, search: Search) -> Copy | None:
+        last = search.last_rejected
+        copy = self.oldest if last is None else last.newer
+        while copy is not None and not search.accepts(copy):
+            copy.rejected = True
+            search.last_rejected = copy
             copy = copy.newer
         return copy
 
@@ -208,7 +287,10 @@ class Memory:
             older.newer = copy
         if before is None:
             self.newest = copy
+            self._stamps += 1
+            copy.stamp = self._stamps
         else:
+            copy.stamp = before.stamp
             before.older = copy
         self.count += 1
         if copy.clean:
@@ -229,8 +311,11 @@ class Memory:
             newer.older = older
         if self.first_dirty is copy:
             self.first_dirty = newer
-        copy.older = None
-        copy.newer = None
+        if copy.rejected:
+            copy.rejected = False
+            for search in self._searches:
+                if search.last_rejected is copy:
+                    search.last_rejected = older
         self.count -= 1
         if copy.clean:
             self.clean_count -= 1

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from mypy_extensions import i64
+
 from simdla.engine.calendar import NEVER, Thread
 from simdla.engine.coherence import Coherence
 from simdla.engine.memory import Copy
@@ -65,13 +67,10 @@ class Mover:
 
     def has_work(self) -> bool:
         """Whether `serve` could do anything. Most passes stop here."""
-        for channel in self.channels:
-            if channel.has_arrival():
-                return True
-            if channel.queued > 0:
-                for urgency, queue in enumerate(channel.queues):
-                    if queue.size > 0 and len(channel.running) < self._limits[urgency]:
-                        return True
+        if self.memory.unserved > 0:
+            for channel in self.channels:
+                if channel.has_arrival() or (channel.queued > 0 and self._can_start(channel)):
+                    return True
         return self._is_short_of_clean(self._min_clean)
 
     def serve(self) -> Iterator[float]:
@@ -105,16 +104,23 @@ class Mover:
                             elif request.source is None:
                                 self._complete(request)
                             else:
-                                yield self.calendar.now + self._start_s
+                                if self.thread.blocks_for(self._start_s):
+                                    yield self.thread.until
                                 self._send(request)
                     out_of_memory = len(refused) > 0
                     self._put_back(refused)
 
-    def _startable(self, channel: Channel, urgency: int) -> int:
-        room = max(self._limits[urgency] - len(channel.running), 0)
-        return min(channel.queues[urgency].size, room)
+    def _can_start(self, channel: Channel) -> bool:
+        for urgency, queue in enumerate(channel.queues):
+            if queue.size > 0 and len(channel.running) < self._limits[urgency]:
+                return True
+        return False
 
-    def _take(self, channel: Channel, urgency: int) -> list[Request]:
+    def _startable(self, channel: Channel, urgency: i64) -> int:
+        room = max(self._limits[urgency] - len(channel.running), 0)
+        return min(int(channel.queues[urgency].size), room)
+
+    def _take(self, channel: Channel, urgency: i64) -> list[Request]:
         """The requests for this pass. One that turns out to need no transfer still uses a turn."""
         batch: list[Request] = []
         for _ in range(self._startable(channel, urgency)):
@@ -146,7 +152,8 @@ class Mover:
             self.thread.signalled = True
             return False
         target.loader = request
-        if target.is_valid():
+        target.note_progress()
+        if target.is_valid:
             self._complete(request)
             return False
         request.pin_target(True)
@@ -194,7 +201,7 @@ class Mover:
             if not skipped:
                 memory.first_dirty = copy
 
-    def _allocate(self, copy: Copy, urgency: int) -> Iterator[float]:
+    def _allocate(self, copy: Copy, urgency: i64) -> Iterator[float]:
         """Give the copy a buffer, if there is room or this urgency may make some."""
         memory = copy.memory
         size = copy.tile.size
@@ -227,11 +234,11 @@ class Mover:
     def _evict(self, wanted: int, for_prefetch: bool) -> Iterator[float]:
         memory = self.memory
         while wanted > 0 and (copy := memory.victim(for_prefetch)) is not None:
-            if copy.is_owner():
+            if copy.is_owner:
                 request = self.coherence.write_back(copy.tile, FETCH)
                 while request in copy.tile.requests:
                     yield from self._serve_while_blocked()
-                if not copy.is_evictable(False) or copy.is_owner():
+                if not copy.is_evictable(False) or copy.is_owner:
                     continue
             memory.drop(copy, self.calendar.now)
             wanted -= copy.tile.size
@@ -240,7 +247,7 @@ class Mover:
                 # Freeing synchronises the devices.
                 for transfer in list(self.network.unfinished):
                     while transfer.end == NEVER:
-                        yield self.network.alarm.due
+                        yield self.network.due
         self.thread.signalled = self.thread.signalled or wanted <= 0
 
     def _serve_while_blocked(self) -> Iterator[float]:

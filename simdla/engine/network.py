@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Final
 
+from mypy_extensions import i64
+
 from simdla.engine.calendar import NEVER, Actor, Calendar, Thread
 from simdla.platform.machine import HOST, Machine, Path
 
@@ -20,8 +22,8 @@ class Lane:
         links = [machine.links[i] for i in path.links]
         latency: float = sum([link.latency for link in links], 0.0)
         self.index = index
-        self.source: int = path.source
-        self.destination: int = path.destination
+        self.source: i64 = path.source
+        self.destination: i64 = path.destination
         self.is_peer = path.source != HOST and path.destination != HOST
         self.latency: float = latency * network.latency_factor
         self.penalty: float = max(
@@ -49,7 +51,7 @@ class Lane:
             or (earlier.is_peer and earlier._touches(self.destination))
         )
 
-    def _touches(self, memory: int) -> bool:
+    def _touches(self, memory: i64) -> bool:
         return memory == self.source or memory == self.destination
 
 
@@ -66,7 +68,7 @@ class Transfer:
         self.queued = NEVER
         self.start = NEVER
         self.end = NEVER
-        self.blockers = 0  # the earlier transfers that it still waits for
+        self.blockers: i64 = 0  # the earlier transfers that it still waits for
         self.flows_at = NEVER  # when its latency is over
         self.left = float(size)
         self.rate = 0.0
@@ -101,7 +103,7 @@ class Network(Actor):
     def resume(self) -> float:
         now = self.calendar.now
         flowing = self._flowing
-        position = 0
+        position: i64 = 0
         while position < len(flowing):
             transfer = flowing[position]
             transfer.left -= transfer.rate * (now - self._settled)
@@ -135,7 +137,7 @@ class Network(Actor):
         transfer.end = self.calendar.now
         self._busy_lanes ^= 1 << transfer.lane.index
         unfinished = self.unfinished
-        position = 0
+        position: i64 = 0
         while unfinished[position] is not transfer:
             position += 1
         unfinished.pop(position)

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 from typing import Generic, TypeVar, cast
 
+from mypy_extensions import i64, mypyc_attr
+
 
 class Entry:
     """Something that stands in at most one `Queue`. The links are its own, so it leaves in O(1)."""
 
-    def __init__(self, priority: int) -> None:
+    def __init__(self, priority: i64) -> None:
         self.priority = priority
         self.level: Level | None = None
         self.ahead: Entry | None = None
         self.behind: Entry | None = None
 
 
+@mypyc_attr(free_list_len=1)
 class Level:
     """The entries of one priority, oldest first."""
 
-    def __init__(self, priority: int) -> None:
+    def __init__(self, priority: i64) -> None:
         self.priority = priority
         self.first: Entry | None = None
         self.last: Entry | None = None
@@ -35,7 +38,7 @@ class Queue(Generic[E]):
         self.by_priority = by_priority
         self.levels: list[Level] = []  # by rising priority, and none is empty
         self.top: Level | None = None  # the last of those
-        self.size = 0
+        self.size: i64 = 0
 
     def head(self) -> E | None:
         top = self.top
@@ -99,7 +102,7 @@ class Queue(Generic[E]):
         return found
 
     def _admit(self, entry: E) -> Level:
-        priority = entry.priority if self.by_priority else 0
+        priority: i64 = entry.priority if self.by_priority else 0
         level = self.top
         if level is None or level.priority < priority:
             level = self.top = Level(priority)
@@ -114,10 +117,10 @@ class Queue(Generic[E]):
         self.size += 1
         return level
 
-    def _position(self, priority: int) -> int:
+    def _position(self, priority: i64) -> i64:
         """The index of the first level whose priority is at least this."""
-        low = 0
-        high = len(self.levels)
+        low: i64 = 0
+        high: i64 = len(self.levels)
         while low < high:
             middle = (low + high) >> 1
             if self.levels[middle].priority < priority:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Final
 
+from mypy_extensions import i64
+
 from simdla.engine.calendar import NEVER, Thread
 from simdla.engine.memory import Copy, Memory
 from simdla.engine.network import Lane, Transfer
@@ -23,35 +25,48 @@ class Channel:
     """The requests from one memory to another. With no lane, those that move nothing."""
 
     def __init__(
-        self, source: Memory, lane: Lane | None, latency: float, seconds_per_byte: float
+        self,
+        source: Memory,
+        server: Memory,
+        lane: Lane | None,
+        latency: float,
+        seconds_per_byte: float,
     ) -> None:
         self.source = source
+        self.server = server  # the memory whose threads serve it
         self.lane = lane
         # What schedulers expect of a transfer here.
         self.latency = latency
         self.seconds_per_byte = seconds_per_byte
         self.queues: list[Queue[Request]] = [Queue(True) for _ in URGENCY_NAMES]
-        self.queued = 0
+        self.queued: i64 = 0
         self.running: list[Request] = []  # started and not yet seen to have ended, oldest first
         self.under_way: Transfer | None = None  # the transfer of the oldest of those
         self.threads: list[Thread] = []  # those that serve it
 
+    def expected_seconds(self, size: int) -> float:
+        return self.latency + float(size) * self.seconds_per_byte
+
     def enqueue(self, request: Request) -> None:
         self.queues[request.urgency].append(request)
         self.queued += 1
+        self.server.unserved += 1
 
     def requeue(self, request: Request) -> None:
         """Take back a request that could not be served, ahead of its equals."""
         self.queues[request.urgency].prepend(request)
         self.queued += 1
+        self.server.unserved += 1
 
     def dequeue(self, request: Request) -> None:
         self.queues[request.urgency].remove(request)
         self.queued -= 1
+        self.server.unserved -= 1
 
     def start(self, request: Request, transfer: Transfer) -> None:
         request.transfer = transfer
         self.running.append(request)
+        self.server.unserved += 1
         if self.under_way is None:
             self.under_way = transfer
 
@@ -61,6 +76,7 @@ class Channel:
 
     def take_arrival(self) -> Request:
         request = self.running.pop(0)
+        self.server.unserved -= 1
         self.under_way = self.running[0].transfer if len(self.running) > 0 else None
         return request
 
@@ -69,7 +85,7 @@ class Request(Entry):
     """The wish for `target` to have a buffer, the content of `source`, or to be the owner."""
 
     def __init__(
-        self, channel: Channel, source: Copy | None, target: Copy, mode: int, task: Task | None
+        self, channel: Channel, source: Copy | None, target: Copy, mode: i64, task: Task | None
     ) -> None:
         super().__init__(0 if task is None else task.priority)
         self.channel = channel
@@ -77,12 +93,12 @@ class Request(Entry):
         self.target = target
         self.mode = mode
         self.task = task
-        self.urgency = IDLE
+        self.urgency: i64 = IDLE
         self.pins_target = False
         self.cancelled = False  # its task found the copy valid without it
         self.rides = False  # it ends with another request that loads the same copy
-        self.prefetches = 0  # how many tasks it prefetches for
-        self.blockers = 0  # the requests that must end before it is queued
+        self.prefetches: i64 = 0  # how many tasks it prefetches for
+        self.blockers: i64 = 0  # the requests that must end before it is queued
         self.dependents: list[Request] = []  # those that it blocks, or that ride on it
         self.waiters: list[Task] = []  # tasks that a worker holds until it ends
         self.transfer: Transfer | None = None
@@ -90,14 +106,14 @@ class Request(Entry):
     def pin_target(self, pinned: bool) -> None:
         if pinned != self.pins_target:
             self.pins_target = pinned
-            self.target.pins += 1 if pinned else -1
+            self.target.pin(1 if pinned else -1)
 
     def post(self) -> None:
         """Queue it, and wake whoever can serve it."""
         self.channel.enqueue(self)
         self._wake_servers()
 
-    def promote(self, urgency: int) -> None:
+    def promote(self, urgency: i64) -> None:
         """Make it, and what is chained to it, at least this urgent."""
         if urgency >= self.urgency:
             return

@@ -2,25 +2,43 @@
 
 from __future__ import annotations
 
+from mypy_extensions import i64
+
 from simdla.engine.calendar import Calendar, Thread
 from simdla.engine.jobs import NOT_QUEUED, Task
 from simdla.engine.queues import Queue
+
+
+class Crew:
+    """The workers of one memory."""
+
+    def __init__(self) -> None:
+        self.size: i64 = 0
+        self.soonest_free = 0.0  # at most the `expected_free` of any of them
 
 
 class Worker(Thread):
     """A worker's queue, with the forecast that StarPU's dm policies keep of it."""
 
     def __init__(
-        self, calendar: Calendar, index: int, device: int, memory: int, by_priority: bool
+        self,
+        calendar: Calendar,
+        index: i64,
+        device: i64,
+        memory: i64,
+        crew: Crew,
+        by_priority: bool,
     ) -> None:
         super().__init__(calendar)
         self.index = index
         self.device = device
         self.memory = memory
+        self.crew = crew
+        crew.size += 1
         self.queue: Queue[Task] = Queue(by_priority)
         self.wants_work = True  # it last asked for a task in vain, and has not been called since
         self.found_work = False  # it got a task when it last asked
-        self.unstarted = 0  # tasks placed here or taken, and not started
+        self.unstarted: i64 = 0  # tasks placed here or taken, and not started
         self.queue_start = 0.0  # when it should get to its queue (StarPU's exp_start)
         self.backlog = 0.0  # the seconds in its queue (exp_len)
         self.in_hand = 0.0  # the seconds of the tasks it has taken (pipeline_len)
@@ -35,13 +53,13 @@ class Worker(Thread):
     def expected_free(self) -> float:
         return max(self.queue_start, self.calendar.now) + self.backlog
 
-    def backlog_ahead_of(self, priority: int) -> float:
+    def backlog_ahead_of(self, priority: i64) -> float:
         """The backlog that a task of this priority would have to wait for, as dmdasd counts it."""
         levels = self.queue.levels
         if len(levels) > 0 and levels[0].priority >= priority:
             return self.backlog
         seconds = self.in_hand
-        position = len(levels) - 1
+        position: i64 = len(levels) - 1
         while position >= 0 and levels[position].priority >= priority:
             seconds += levels[position].work
             position -= 1
@@ -63,24 +81,31 @@ class Worker(Thread):
         task.queue = NOT_QUEUED
         self.queue.remove(task).work -= seconds
         self._shed(task.expected_wait + seconds)
+        self._tell_crew()
 
     def note_taken(self, task: Task) -> None:
         self.backlog += task.form.expected[self.index]
         self.unstarted += 1
         self.in_hand += task.expected_wait
         self.queue_start = self.calendar.now + self.in_hand
+        self._tell_crew()
 
     def note_started(self, task: Task) -> None:
         seconds = task.form.expected[self.index]
         self._shed(seconds)
         self.in_hand += seconds - task.expected_wait
         self.queue_start = self.calendar.now + self.in_hand
+        self._tell_crew()
 
     def note_finished(self, task: Task) -> None:
         self.in_hand -= task.form.expected[self.index]
         if self.unstarted == 0:
             self.in_hand = 0.0
         self.queue_start = max(self.queue_start, self.calendar.now + self.in_hand)
+
+    def _tell_crew(self) -> None:
+        """To be called whenever the forecast may have become earlier."""
+        self.crew.soonest_free = min(self.crew.soonest_free, self.expected_free())
 
     def _shed(self, seconds: float) -> None:
         self.unstarted -= 1

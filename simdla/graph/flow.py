@@ -9,8 +9,9 @@ from __future__ import annotations
 
 from typing import Any, Final
 
-from mypy_extensions import mypyc_attr
+from mypy_extensions import i64, mypyc_attr
 
+from simdla import _gc
 from simdla.kernels.model import Call
 
 # `Access` as plain bits.
@@ -22,9 +23,6 @@ SCRATCH: Final = 8
 # What `Flow.form` holds for the steps that are not tasks.
 FLUSH: Final = -1
 JOIN: Final = -2
-
-NO_STEP: Final = -1
-NO_TILES: Final[list[int]] = []
 
 #: An int that goes into many lists. Typed as `int`, compiled code would allocate a copy for each,
 #: and a graph would take half as much memory again.
@@ -47,14 +45,47 @@ class Flow:
         # Per step, in submission order. Every edge points forwards.
         self.form: list[int] = []
         self.priority: list[int] = []
-        self.tiles: list[list[int]] = []
-        self.successors: list[list[int]] = []  # in the order the edges were made
         self.waits: list[int] = []  # the number of predecessors
         self.task_of_step: list[int] = []  # -1 for flushes and joins
+        # Each step's tiles, and each step's predecessors, end to end. A list for every step would
+        # cost more time and memory than all the rest.
+        self.operands: list[int] = []
+        self.predecessors: list[int] = []
         # Per task.
         self.step_of_task: list[int] = []
         # From a step onwards: pause submission above `high` unfinished steps, until `low` remain.
         self.windows: list[tuple[int, int, int]] = []  # (step, low, high)
+        self._tiles: list[list[int]] = []
+        self._successors: list[list[int]] = []
+
+    @property
+    def tiles(self) -> list[list[int]]:
+        """Per step, `tiles_of`. It is made on first use."""
+        if len(self._tiles) != len(self.form):
+            tiles: list[list[int]] = []
+            first = 0
+            with _gc.paused():
+                for form in self.form:
+                    count = len(self.modes[form]) if form >= 0 else 1 if form == FLUSH else 0
+                    tiles.append(self.operands[first : first + count])
+                    first += count
+            self._tiles = tiles
+        return self._tiles
+
+    @property
+    def successors(self) -> list[list[int]]:
+        """Per step, `successors_of`. It is made on first use."""
+        if len(self._successors) != len(self.form):
+            with _gc.paused():
+                successors: list[list[int]] = [[] for _ in self.form]
+            first = 0
+            for index, count in enumerate(self.waits):
+                step: SharedInt = index
+                for edge in range(first, first + count):
+                    successors[self.predecessors[edge]].append(step)
+                first += count
+            self._successors = successors
+        return self._successors
 
     def call_of(self, step: int) -> Call:
         return self.calls[self.form[step]]
@@ -81,8 +112,8 @@ class Flow:
         other.tile_has_content = self.tile_has_content.copy()
         other.form = self.form.copy()
         other.priority = self.priority.copy()
-        other.tiles = self.tiles.copy()
-        other.successors = [successors.copy() for successors in self.successors]
+        other.operands = self.operands.copy()
+        other.predecessors = self.predecessors.copy()
         other.waits = self.waits.copy()
         other.task_of_step = self.task_of_step.copy()
         other.step_of_task = self.step_of_task.copy()
@@ -94,9 +125,11 @@ class Group:
     """The latest accesses to one tile that need no order among themselves."""
 
     def __init__(self) -> None:
-        self.mode = 0
-        self.members: list[int] = []
-        self.after = NO_STEP  # the step that ends once the whole group before this one has
+        self.mode: i64 = 0
+        self.task: i64 = -1  # the one being added, while it has entered and not yet joined
+        self.members: list[SharedInt] = []
+        # The step that ends once the whole group before this one has, if there is such a group.
+        self.after: SharedInt | None = None
 
 
 class Recorder:
@@ -106,6 +139,7 @@ class Recorder:
         self.flow = Flow()
         self._groups: list[Group] = []
         self._forms: dict[object, int] = {}
+        self._latest_successor: list[SharedInt] = []  # per step, so that no edge is made twice
 
     def add_tile(self, name: str, size: int, has_home: bool, has_content: bool) -> int:
         flow = self.flow
@@ -126,37 +160,47 @@ class Recorder:
             self.flow.modes.append([int(mode) for mode in modes])
         return form
 
-    def add_task(self, form: int, tiles: list[int], priority: int) -> int:
+    def add_task(self, form: int, tiles: list[SharedInt], priority: int) -> int:
         """Submit a task and return its id. A tile named twice must have one mode both times."""
         flow = self.flow
         modes = flow.modes[form]
-        for i in range(len(tiles)):
-            if modes[i] != SCRATCH and is_first(tiles, i):
-                self._enter(self._groups[tiles[i]], modes[i])
-        task = len(flow.step_of_task)
-        step: SharedInt = self._add_step(form, tiles, priority, task)
+        task: i64 = len(flow.step_of_task)
+        count: i64 = len(tiles)
+        for i in range(count):
+            group = self._groups[tiles[i]]
+            mode: i64 = modes[i]
+            if mode != SCRATCH and group.task != task:
+                group.task = task
+                self._enter(group, mode)
+        step = self._add_step(form, priority, task)
         flow.step_of_task.append(step)
-        for i in range(len(tiles)):
-            if modes[i] != SCRATCH and is_first(tiles, i):
-                self._join(self._groups[tiles[i]], step)
+        waits: i64 = 0
+        for tile in tiles:
+            flow.operands.append(tile)
+            group = self._groups[tile]
+            if group.task == task:
+                group.task = -1
+                waits += self._join(group, step)
+        flow.waits.append(waits)
         return task
 
     def add_dependency(self, earlier_task: int) -> None:
         """Make the task just submitted wait for an earlier one, whatever their tiles."""
-        steps = self.flow.step_of_task
-        self._add_edge(steps[earlier_task], steps[-1])
+        steps: list[SharedInt] = self.flow.step_of_task
+        self.flow.waits[-1] += self._add_edge(steps[earlier_task], steps[-1])
 
     def add_flush(self, tile: int) -> None:
         """Submit a flush, which is ordered as a read. An untouched tile needs none."""
         group = self._groups[tile]
         if group.mode != 0:
             self._enter(group, READS)
-            self._join(group, self._add_step(FLUSH, [tile], 0, -1))
+            self.flow.operands.append(tile)
+            self.flow.waits.append(self._join(group, self._add_step(FLUSH, 0, -1)))
 
     def set_window(self, low: int, high: int) -> None:
         self.flow.windows.append((len(self.flow.form), low, high))
 
-    def _enter(self, group: Group, mode: int) -> None:
+    def _enter(self, group: Group, mode: i64) -> None:
         """Open a new group, unless an access in this mode can share the current one."""
         if mode == group.mode and (mode == READS or (mode & COMMUTES) != 0):
             return
@@ -164,39 +208,31 @@ class Recorder:
         if len(members) == 1:
             group.after = members[0]
         elif len(members) > 1:
-            join: SharedInt = self._add_step(JOIN, NO_TILES, 0, -1)
-            for member in members:
-                self._add_edge(member, join)
-            group.after = join
+            group.after = self._add_step(JOIN, 0, -1)
+            self.flow.predecessors.extend(members)
+            self.flow.waits.append(len(members))
         members.clear()
         group.mode = mode
 
-    def _join(self, group: Group, step: SharedInt) -> None:
-        if group.after != NO_STEP:
-            self._add_edge(group.after, step)
+    def _join(self, group: Group, step: SharedInt) -> i64:
+        """Make the latest step a member, and return how many edges that adds."""
         group.members.append(step)
+        return 0 if group.after is None else self._add_edge(group.after, step)
 
-    def _add_step(self, form: int, tiles: list[int], priority: int, task: int) -> int:
+    def _add_step(self, form: int, priority: int, task: int) -> SharedInt:
+        """The caller then adds the step's operands and edges, and its entry in `waits`."""
         flow = self.flow
         flow.form.append(form)
         flow.priority.append(priority)
-        flow.tiles.append(tiles)
-        flow.successors.append([])
-        flow.waits.append(0)
         flow.task_of_step.append(task)
+        self._latest_successor.append(None)
         return len(flow.form) - 1
 
-    def _add_edge(self, source: int, target: SharedInt) -> None:
-        successors = self.flow.successors[source]
-        step: int = target
-        if len(successors) == 0 or successors[-1] != step:
-            successors.append(target)
-            self.flow.waits[step] += 1
-
-
-def is_first(tiles: list[int], position: int) -> bool:
-    """Whether no earlier operand is the same tile."""
-    for i in range(position):  # noqa: SIM110 (a plain loop compiles to far less)
-        if tiles[i] == tiles[position]:
-            return False
-    return True
+    def _add_edge(self, source: SharedInt, target: SharedInt) -> i64:
+        """Add an edge to the latest step unless it is there, and return how many were added."""
+        index: i64 = source
+        if self._latest_successor[index] is target:
+            return 0
+        self._latest_successor[index] = target
+        self.flow.predecessors.append(source)
+        return 1

@@ -133,7 +133,7 @@ class View:
 
     def duration(self, task: int, worker: int) -> float:
         """The kernel's time on that worker; infinite if it cannot run there."""
-        return self._state.duration(self._checks.task(task), self._checks.worker(worker))
+        return self._checks.duration(task, worker)
 
     def missing_bytes(self, task: int, worker: int) -> int:
         """The bytes of the task's inputs that are not valid in the worker's memory."""
@@ -141,7 +141,7 @@ class View:
 
     def transfer_time(self, task: int, worker: int) -> float:
         """The time to move the inputs that are neither there nor requested, on a crowded bus."""
-        return self._state.transfer_time(self._checks.task(task), self._checks.worker(worker))
+        return self._checks.transfer_time(task, worker)
 
     def free_at(self, worker: int) -> float:
         """When the worker will have run all that it holds and has in its queue."""
@@ -149,7 +149,7 @@ class View:
 
     def end_time(self, task: int, worker: int) -> float:
         """When the task would end, if it joined the end of the worker's queue now."""
-        return self._state.end_time(self._checks.task(task), self._checks.worker(worker))
+        return self._checks.end_time(task, worker)
 
     def best_worker(self, task: int, *, alpha: float = 1.0, beta: float = 0.0) -> int:
         """The first worker with the least `alpha` × `end_time` + `beta` × `transfer_time`."""

@@ -10,6 +10,7 @@ U = Lᴴ, so that one loop nest serves both.
 from __future__ import annotations
 
 from simdla.algorithms._nests.program import Block, Program
+from simdla.graph.flow import SharedInt
 from simdla.kernels import catalogue
 from simdla.kernels.model import Argument
 
@@ -34,7 +35,7 @@ class Routine:
         self._k = -1
         self._form = -1
 
-    def _submit(self, m: int, n: int, k: int, tiles: list[int], priority: int) -> None:
+    def _submit(self, m: int, n: int, k: int, tiles: list[SharedInt], priority: int) -> None:
         if m != self._m or n != self._n or k != self._k:
             self._reshape(m, n, k)
         self._recorder.add_task(self._form, tiles, priority)

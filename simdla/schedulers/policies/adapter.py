@@ -49,6 +49,17 @@ class Checks:
             raise SimdlaError(f"{self.describe(index)} is not ready: place() has not seen it yet.")
         return index
 
+    # A policy asks these for every worker, so the checks and the answer take a single call.
+
+    def duration(self, task: object, worker: object) -> float:
+        return self._view.duration(self.task(task), self.worker(worker))
+
+    def transfer_time(self, task: object, worker: object) -> float:
+        return self._view.transfer_time(self.task(task), self.worker(worker))
+
+    def end_time(self, task: object, worker: object) -> float:
+        return self._view.end_time(self.task(task), self.worker(worker))
+
     def describe(self, task: int) -> str:
         return f"task {task} ({self._view.tasks[task].form.kernel})"
 

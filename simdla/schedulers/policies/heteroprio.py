@@ -65,7 +65,7 @@ class ByAcceleration(Policy):
             if ticket is None or not bucket.devices & device:
                 continue
             is_slower = device == ON_CPU and bucket.acceleration > 1
-            if not is_slower or bucket.tickets.size >= bucket.acceleration * self._gpus:
+            if not is_slower or float(bucket.tickets.size) >= bucket.acceleration * self._gpus:
                 bucket.tickets.remove(ticket)
                 return ticket.task
         return None
