@@ -14,6 +14,9 @@ from simdla.platform.parts import HOST_NAME, Gpu, Route, gpu_name
 #: which is about what the bundled machines measure, and their usual latency.
 NOMINAL_SHARE = 0.75
 DEFAULT_LATENCY = 10e-6
+#: What importers assume of a GPU about which their files say nothing.
+DEFAULT_BANDWIDTH = 12e9
+DEFAULT_GPU_MEMORY = 16 * 2**30
 
 
 class Topology:

@@ -14,6 +14,7 @@ from simdla.formats.starpu.simgrid import Device, Topology
 from simdla.platform.catalogue import gpu_names, gpu_spec
 from simdla.platform.machine import Link
 from simdla.platform.model import Cores, Gpu, Network, Platform, Route
+from simdla.platform.topology import DEFAULT_BANDWIDTH, DEFAULT_GPU_MEMORY, DEFAULT_LATENCY
 
 T = TypeVar("T")
 
@@ -21,8 +22,7 @@ T = TypeVar("T")
 SUFFIXES = (".config", ".bandwidth", ".latency", ".platform.v4.xml", ".platform.xml")
 
 # Stand-ins for what no file says. Each comes with a warning.
-_DEFAULT_GPU_MEMORY = 16 * 2**30
-_DEFAULT_SPEED = Speed(12e9, 10e-6)
+_DEFAULT_SPEED = Speed(DEFAULT_BANDWIDTH, DEFAULT_LATENCY)
 
 
 def read_hardware(
@@ -137,10 +137,10 @@ def _gpus(devices: tuple[Device, ...], chosen: str | None, doubts: list[str]) ->
     gpus = []
     for device in devices:
         model = chosen or _catalogue_name(device.model)
-        gpus.append(Gpu(model, device.memory or (None if model else _DEFAULT_GPU_MEMORY)))
+        gpus.append(Gpu(model, device.memory or (None if model else DEFAULT_GPU_MEMORY)))
     if any(not device.memory and not gpu.model for device, gpu in zip(devices, gpus, strict=True)):
         doubts.append(
-            f"no file gives the GPUs' memory: {_DEFAULT_GPU_MEMORY >> 30} GiB is assumed. Name "
+            f"no file gives the GPUs' memory: {DEFAULT_GPU_MEMORY >> 30} GiB is assumed. Name "
             "their model (--gpu-model), or edit their memory in the platform's file."
         )
     return tuple(gpus)
