@@ -6,7 +6,7 @@ from mypy_extensions import i64
 
 from simdla.engine.calendar import NEVER, Calendar
 from simdla.engine.jobs import Task
-from simdla.engine.memory import Copy, Memory, Operand, Tile
+from simdla.engine.memory import Copy, Memory, Tile
 from simdla.engine.network import Network
 from simdla.engine.requests import FETCH, IDLE, PREFETCH, Channel, Request
 from simdla.graph.flow import READS, SCRATCH, WRITES
@@ -46,12 +46,12 @@ class Coherence:
         assert channel is not None
         return channel
 
-    def expected_transfer(self, operands: list[Operand], memory: Memory) -> float:
+    def expected_transfer(self, task: Task, memory: Memory) -> float:
         """The expected seconds to move a task's inputs there, leaving out those requested."""
         seconds = 0.0
-        for operand in operands:
-            tile = operand.tile
-            if operand.reads and not (tile.valid & memory.bit or tile.awaited & memory.bit):
+        for slot in task.form.inputs:
+            tile = task.tile(slot)
+            if not (tile.valid & memory.bit or tile.awaited & memory.bit):
                 channel = self._best_channel(tile, memory.index)
                 if channel is not None:
                     seconds += channel.expected_seconds(tile.size)
@@ -71,9 +71,10 @@ class Coherence:
         if not self._may_prefetch:
             return
         task.prefetched = True
-        for operand in task.operands:
-            if not operand.is_scratch:
-                self.request(operand.tile.copies[memory], operand.mode, PREFETCH, task, False)
+        copies = task.copies_in(memory)
+        for slot in task.form.slots:
+            if not slot.is_scratch:
+                self.request(copies[slot.position], slot.mode, PREFETCH, task, False)
 
     def fetch(self, task: Task, target: Copy, mode: i64, via_host: bool) -> None:
         """Have `task.missing` count this operand until its copy can be used."""
@@ -102,9 +103,8 @@ class Coherence:
         self, target: Copy, mode: i64, urgency: i64, task: Task | None, via_host: bool
     ) -> Request | None:
         """Return the request after which `target` suits this access, or None if it already does."""
-        tile = target.tile
         # A late read would otherwise mark an old copy valid while the new one is being written.
-        must_drain = urgency == FETCH and (mode & WRITES) != 0 and len(tile.requests) > 0
+        must_drain = urgency == FETCH and (mode & WRITES) != 0 and target.tile.awaited != 0
         if not target.is_valid and not must_drain and self._is_free_to_allocate(target, mode):
             if target.buffer is None:
                 target.memory.add(target, self.calendar.now)
@@ -118,7 +118,7 @@ class Coherence:
         elif not must_drain:
             last = self._join_or_post(None, target, mode, urgency, task)
         if must_drain:
-            earlier = list(tile.requests)
+            earlier = list(target.tile.requests)
             last = self._create(None, target, WRITES, FETCH, task)
             for request in earlier:
                 request.promote(FETCH)
@@ -171,6 +171,7 @@ class Coherence:
         while requests[position] is not request:
             position += 1
         requests.pop(position)
+        request.unlink()
 
     def break_gridlock(self, memory: Memory) -> None:
         """Send through the host what stuck GPUs wait to copy from each other.
@@ -224,9 +225,11 @@ class Coherence:
             target.wanted += 1
         target.memory.touch(target)
         if target.inbound > 0 and task is not None:
-            for request in target.tile.requests:
-                if request.task is task and request.target is target:
+            request = task.request
+            while request is not None:
+                if request.target is target:
                     request.cancelled = True
+                request = request.sibling
 
     def _best_channel(self, tile: Tile, destination: i64) -> Channel | None:
         """The direct channel on which a valid copy should arrive soonest."""
@@ -275,17 +278,23 @@ class Coherence:
         """Share a like request, unless it is another task's: each moves at its own priority."""
         if target.inbound == 0:
             return None
-        for request in target.tile.requests:
-            if (
-                (request.task is task or request.task is None or task is None)
-                and request.target is target
-                and request.source is source
-                and not (request.cancelled or request.rides)
-            ):
-                request.mode |= mode
-                request.promote(urgency)
-                return request
-        return None
+        oldest: Request | None = None
+        if task is None or target.taskless > 0:
+            for request in target.tile.requests:
+                is_shared = request.task is task or request.task is None or task is None
+                if is_shared and request.can_carry(source, target):
+                    oldest = request
+                    break
+        else:
+            own = task.request
+            while own is not None:
+                if own.can_carry(source, target):
+                    oldest = own
+                own = own.sibling
+        if oldest is not None:
+            oldest.mode |= mode
+            oldest.promote(urgency)
+        return oldest
 
     def _create(
         self, source: Copy | None, target: Copy, mode: i64, urgency: i64, task: Task | None
@@ -300,6 +309,7 @@ class Coherence:
         target.inbound += 1
         target.tile.awaited |= target.bit
         target.tile.requests.append(request)
+        request.link()
         return request
 
 

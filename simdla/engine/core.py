@@ -85,6 +85,7 @@ class Engine:
         for tile in job.all_tiles():
             tile.discard()
         job.tiles.clear()
+        job.operands.clear()
         job.steps.clear()
         job.tasks.clear()
         job.transfers.clear()

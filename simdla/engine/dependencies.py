@@ -59,7 +59,7 @@ class Releaser:
         if step is not None:
             if step.id < 0:
                 if step.form is FLUSH_FORM:
-                    self._dispatcher.coherence.flush(step.list_operands()[0].tile)
+                    self._dispatcher.coherence.flush(step.tile(FLUSH_FORM.slots[0]))
                 self.end(step)
             else:
                 if not self._is_placed:
@@ -91,8 +91,7 @@ class Releaser:
         if step.waits > 0:
             return False
         if step.id >= 0:
-            step.operands = step.list_operands()
-            return not step.form.commutes or take_locks(step)
+            return take_locks(step)
         if not step.counted:
             self.end(step)
         return step.counted
@@ -106,11 +105,12 @@ def take_locks(task: Task) -> bool:
     while True:
         tile: Tile | None = None
         left: i64 = 0
-        for operand in task.operands:
-            if operand.commutes and operand.tile.index >= task.next_lock:
+        for slot in task.form.commuting:
+            each = task.tile(slot)
+            if each.index >= task.next_lock:
                 left += 1
-                if tile is None or operand.tile.index < tile.index:
-                    tile = operand.tile
+                if tile is None or each.index < tile.index:
+                    tile = each
         if tile is None:
             return True
         task.next_lock = tile.index + 1

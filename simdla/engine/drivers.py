@@ -9,7 +9,8 @@ from mypy_extensions import i64
 from simdla.engine.calendar import NEVER
 from simdla.engine.dependencies import Releaser, pass_lock
 from simdla.engine.dispatch import Dispatcher
-from simdla.engine.jobs import NO_OPERANDS, ON_CPU, ON_GPU, Job, Task
+from simdla.engine.jobs import ON_CPU, ON_GPU, Job, Slot, Task
+from simdla.engine.memory import Copy
 from simdla.engine.mover import Lock, Mover
 from simdla.engine.network import Network
 from simdla.engine.workers import Worker
@@ -117,8 +118,8 @@ class Driver(Worker):
 
     def request_inputs(self, task: Task, via_host: bool) -> None:
         task.missing = 0
-        for operand in task.operands:
-            self._coherence.fetch(task, operand.tile.copies[self.memory], operand.mode, via_host)
+        for slot in task.form.slots:
+            self._coherence.fetch(task, task.copies[slot.position], slot.mode, via_host)
 
     def _take(self) -> bool:
         self.fetching = self._dispatcher.pop(self)
@@ -128,27 +129,30 @@ class Driver(Worker):
         """Request the inputs of the task just taken, and return the seconds that this costs."""
         task = self.fetching
         assert task is not None
+        task.bind(self.memory)
         if task.form.has_scratch:
-            for i, operand in enumerate(task.operands):
-                if operand.is_scratch:
-                    private = task.job.scratch(operand.tile.index, self.index)
-                    task.operands[i] = private.operand(operand.mode)
+            task.copies = tuple(self._own_copy(task, slot) for slot in task.form.slots)
         self._hold_operands(task, 1)
         self.request_inputs(task, False)
-        return self._fetch_s * float(len(task.operands))
+        return self._fetch_s * float(len(task.copies))
+
+    def _own_copy(self, task: Task, slot: Slot) -> Copy:
+        if slot.is_scratch:
+            return task.job.scratch(task.tile(slot).index, self.index).copies[self.memory]
+        return task.copies[slot.position]
 
     def _hold_operands(self, task: Task, change: i64) -> None:
-        for operand in task.operands:
-            if operand.writes:
-                operand.tile.writers += change
-            operand.tile.copies[self.memory].pin(change)
+        for slot in task.form.slots:
+            copy = task.copies[slot.position]
+            if slot.writes:
+                copy.tile.writers += change
+            copy.pin(change)
 
     def _accept_inputs(self, task: Task) -> None:
         self.fetching = None
         task.fetched = self.calendar.now
         if task.prefetched:
-            for operand in task.operands:
-                copy = operand.tile.copies[self.memory]
+            for copy in task.copies:
                 if copy.wanted > 0:
                     copy.wanted -= 1
                     copy.note_loosened()
@@ -172,15 +176,15 @@ class Driver(Worker):
         releaser.cause = task.id
         self._hold_operands(task, -1)
         task.thread = None
-        if task.form.commutes:
-            for operand in task.operands:
-                heir = pass_lock(operand.tile) if operand.tile.lock_holder is task else None
-                if heir is not None:
-                    if not self.calendar.skip_to(due := releaser.begin(heir)):
-                        yield due
-                    while (due := releaser.proceed()) != NEVER:
-                        yield due
-        task.operands = NO_OPERANDS
+        for slot in task.form.commuting:
+            tile = task.copies[slot.position].tile
+            heir = pass_lock(tile) if tile.lock_holder is task else None
+            if heir is not None:
+                if not self.calendar.skip_to(due := releaser.begin(heir)):
+                    yield due
+                while (due := releaser.proceed()) != NEVER:
+                    yield due
+        task.unbind()
         self.note_finished(task)
         self._dispatcher.policy.finished(task.id, self.index)
         job = task.job

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
 from mypy_extensions import i64
 
@@ -12,8 +12,11 @@ from simdla.engine.memory import Buffer, Copy, Memory, Operand, Tile
 from simdla.engine.network import Transfer
 from simdla.engine.queues import Entry
 from simdla.graph import Graph
-from simdla.graph.flow import COMMUTES, FLUSH, READS, SCRATCH, Flow
+from simdla.graph.flow import COMMUTES, FLUSH, READS, SCRATCH, WRITES, Flow
 from simdla.platform.machine import HOST
+
+if TYPE_CHECKING:
+    from simdla.engine.requests import Request
 
 # Where a task may run, as bits.
 ON_CPU: Final = 1
@@ -43,6 +46,10 @@ class Slot:
     def __init__(self, position: i64, mode: i64) -> None:
         self.position = position
         self.mode = mode
+        self.reads = (mode & READS) != 0
+        self.writes = (mode & WRITES) != 0
+        self.commutes = (mode & COMMUTES) != 0
+        self.is_scratch = mode == SCRATCH
 
 
 class Form:
@@ -51,7 +58,8 @@ class Form:
     def __init__(self, kernel: str, modes: list[int]) -> None:
         self.kernel = kernel
         self.slots = [Slot(position, mode) for position, mode in enumerate(modes)]
-        self.commutes = any(mode & COMMUTES for mode in modes)
+        self.inputs = [slot for slot in self.slots if slot.reads]
+        self.commuting = [slot for slot in self.slots if slot.commutes]
         self.has_scratch = SCRATCH in modes
         self.devices: i64 = 0
         self.workers: list[int] = []  # those that can run it
@@ -82,7 +90,7 @@ class Form:
 
 JOIN_FORM: Final = Form("", [])
 FLUSH_FORM: Final = Form("", [READS])
-NO_OPERANDS: Final[list[Operand]] = []
+NO_COPIES: Final[tuple[Copy, ...]] = ()
 
 
 class Task(Entry):
@@ -100,8 +108,10 @@ class Task(Entry):
         self._other_successors: list[Task] | None = None
         self._notified: i64 = 0  # how many of those others know that it has ended
         self.ended_before: Task | None = None  # the next in its `Releaser`'s stack
-        self._first_operand = first_operand  # in the flow's `operands`
-        self.operands = NO_OPERANDS  # filled in only from when it is ready until it has ended
+        self._first_operand = first_operand  # in the job's `operands`
+        self.copies = NO_COPIES  # its operands in the memory where it is queued or runs
+        self.memory: i64 = -1  # that memory
+        self.request: Request | None = None  # the newest of its unfinished requests
         self.counted = True  # false for a join that proved needless, which costs nothing
         self.prefetched = False
         self.ranked = False  # it has been entered in a `Ranking`
@@ -146,15 +156,26 @@ class Task(Entry):
         self._notified += 1
         return others[self._notified - 1]
 
+    def tile(self, slot: Slot) -> Tile:
+        return self.job.operands[self._first_operand + slot.position]
+
+    def copies_in(self, memory: i64) -> tuple[Copy, ...]:
+        if memory == self.memory:
+            return self.copies
+        return tuple(self.tile(slot).copies[memory] for slot in self.form.slots)
+
+    def bind(self, memory: i64) -> None:
+        self.copies = self.copies_in(memory)
+        self.memory = memory
+
+    def unbind(self) -> None:
+        self.copies = NO_COPIES
+        self.memory = -1
+
     def operands_now(self) -> list[Operand]:
         """Its operands, whether or not it is ready."""
-        return self.list_operands() if self.operands is NO_OPERANDS else self.operands
-
-    def list_operands(self) -> list[Operand]:
-        tiles = self.job.tiles
-        indices = self.job.flow.operands
-        first = self._first_operand
-        return [tiles[indices[first + at.position]].operand(at.mode) for at in self.form.slots]
+        copies = self.copies_in(max(int(self.memory), HOST))
+        return [Operand(copies[slot.position].tile, slot.mode) for slot in self.form.slots]
 
     def duration(self, worker: i64) -> float:
         """What it really takes there: the mean, or a log-normal draw that keeps the mean."""
@@ -196,6 +217,7 @@ class Job:
         self.transfers: list[Transfer] = []
         self.buffers: list[Buffer] = []
         self.tiles: list[Tile] = []
+        self.operands: list[Tile] = []  # as in the flow
         self.steps: list[Task] = []
         self.tasks: list[Task] = []
         self._memories = memories
@@ -222,6 +244,7 @@ class Job:
     def _add_steps(self) -> None:
         flow = self.flow
         steps = self.steps
+        self.operands = [self.tiles[index] for index in flow.operands]
         operand: i64 = 0
         edge: i64 = 0
         for form in flow.form:
@@ -240,5 +263,5 @@ class Job:
 
     def _new_tile(self, index: int, has_home: bool) -> Tile:
         tile = Tile(self, index, self.flow.tile_bytes[index], has_home)
-        tile.copies = [Copy(tile, memory) for memory in self._memories]
+        tile.copies = tuple(Copy(tile, memory) for memory in self._memories)
         return tile

@@ -8,7 +8,6 @@ from mypy_extensions import i64
 
 from simdla.engine.calendar import NEVER
 from simdla.engine.queues import Queue
-from simdla.graph.flow import COMMUTES, READS, SCRATCH, WRITES
 from simdla.platform.machine import HOST, Machine
 
 if TYPE_CHECKING:
@@ -27,23 +26,13 @@ class Tile:
         self.index = index
         self.size = size
         self.has_home = has_home
-        self.copies: list[Copy] = []  # one per memory
+        self.copies: tuple[Copy, ...] = ()  # one per memory
         self.valid = 0  # the bits of the memories whose copy is valid
         self.awaited = 0  # the bits of those towards which there is a request
         self.requests: list[Request] = []  # the unfinished ones
         self.writers: i64 = 0  # tasks that write it and that a worker has taken
         self.lock_holder: Task | None = None  # the one commuting task that may be ready
         self.lock_waiters: Queue[Task] | None = None
-        self._operand: Operand | None = None  # the first of a chain, with one for each mode
-
-    def operand(self, mode: i64) -> Operand:
-        operand = self._operand
-        while operand is not None:
-            if operand.mode == mode:
-                return operand
-            operand = operand.sibling
-        operand = self._operand = Operand(self, mode, self._operand)
-        return operand
 
     def set_valid(self, bits: int) -> None:
         """Make the copies in these memories the valid ones."""
@@ -64,21 +53,15 @@ class Tile:
             copy.older = None
             copy.newer = None
             copy.candidates = None
-        self.copies.clear()
-        self._operand = None
+        self.copies = ()
 
 
 class Operand:
-    """A tile with an access mode. The tasks that use it so share one."""
+    """A tile with an access mode."""
 
-    def __init__(self, tile: Tile, mode: i64, sibling: Operand | None) -> None:
+    def __init__(self, tile: Tile, mode: i64) -> None:
         self.tile = tile
-        self.sibling = sibling
         self.mode = mode
-        self.reads = (mode & READS) != 0
-        self.writes = (mode & WRITES) != 0
-        self.commutes = (mode & COMMUTES) != 0
-        self.is_scratch = mode == SCRATCH
 
 
 class Buffer:
@@ -95,23 +78,26 @@ class Copy:
     """A tile in one memory."""
 
     def __init__(self, tile: Tile, memory: Memory) -> None:
-        self.tile = tile
-        self.memory = memory
-        self.bit = memory.bit
+        # What every task looks at comes first, so that it shares a cache line when compiled.
         self.is_valid = False
         self.is_owner = False  # it is the only valid copy
+        self.clean = False  # known to need no write-back, or to have one requested
+        self.rejected = False  # a `Search` may have gone past it
+        self.progressed = False  # it is in its memory's `progressed`
+        self.older: Copy | None = None
+        self.newer: Copy | None = None
         self.buffer: Buffer | None = None  # an invalid copy keeps its buffer until evicted
         self.pins: i64 = 0  # tasks and requests that forbid evicting it
         self.wanted: i64 = 0  # waiting tasks that it was prefetched for
         self.inbound: i64 = 0  # unfinished requests towards it
-        self.loader: Request | None = None  # the one of those that is being served
-        self.clean = False  # known to need no write-back, or to have one requested
-        self.older: Copy | None = None
-        self.newer: Copy | None = None
         self.stamp: i64 = 0  # never falls from `older` to `newer`
-        self.rejected = False  # a `Search` may have gone past it
+        self.memory = memory
+        self.tile = tile
+        self.size = tile.size
+        self.loader: Request | None = None  # the inbound request that is being served
+        self.taskless: i64 = 0  # the inbound requests that are for no task
+        self.bit = memory.bit
         self.candidates: list[Candidate] | None = None  # the ranked tasks that use it
-        self.progressed = False  # it is in its memory's `progressed`
 
     def validate(self) -> None:
         if not self.is_valid:
@@ -168,8 +154,9 @@ class Memory:
         self.is_host = index == HOST
         self.capacity: int = -1 if capacity is None else capacity
         self.used = 0
-        self.count: i64 = 0
-        self.clean_count: i64 = 0
+        # Floats, since they are only ever compared as shares.
+        self.count = 0.0
+        self.clean_count = 0.0
         self.oldest: Copy | None = None
         self.newest: Copy | None = None
         self.first_dirty: Copy | None = None  # those before it were clean when last looked at
@@ -244,13 +231,13 @@ class Memory:
     def mark(self, copy: Copy, clean: bool) -> None:
         if clean != copy.clean:
             copy.clean = clean
-            self.clean_count += 1 if clean else -1
+            self.clean_count += 1.0 if clean else -1.0
 
     def reusable(self, size: int, for_prefetch: bool) -> Copy | None:
         """The oldest copy of this size that can be dropped without a write-back."""
         search = self._searches[2 if for_prefetch else 0]
         copy = self._resume(search)
-        while copy is not None and not (copy.tile.size == size and search.accepts(copy)):
+        while copy is not None and not (copy.size == size and search.accepts(copy)):
             copy = copy.newer
         return copy
 
@@ -292,9 +279,9 @@ class Memory:
         else:
             copy.stamp = before.stamp
             before.older = copy
-        self.count += 1
+        self.count += 1.0
         if copy.clean:
-            self.clean_count += 1
+            self.clean_count += 1.0
         elif self.first_dirty is None:
             self.first_dirty = copy
 
@@ -316,9 +303,9 @@ class Memory:
             for search in self._searches:
                 if search.last_rejected is copy:
                     search.last_rejected = older
-        self.count -= 1
+        self.count -= 1.0
         if copy.clean:
-            self.clean_count -= 1
+            self.clean_count -= 1.0
 
 
 def _in_units(size: int) -> int:

@@ -182,7 +182,7 @@ class Mover:
         self.thread.signalled = True
 
     def _is_short_of_clean(self, share: float) -> bool:
-        return float(self.memory.clean_count + 1) <= float(self.memory.count) * share + 1e-9
+        return self.memory.clean_count + 1.0 <= self.memory.count * share + 1e-9
 
     def _clean(self) -> None:
         """Write the oldest dirty copies back early, so that evicting them will not block."""

@@ -7,23 +7,23 @@ from typing import cast
 from mypy_extensions import i64
 
 from simdla.engine.jobs import Task
-from simdla.engine.memory import Memory, Operand
+from simdla.engine.memory import Memory
 from simdla.engine.queues import Queue
 
 
-def unreadiness(operands: list[Operand], memory: i64) -> tuple[int, int, int]:
+def unreadiness(task: Task, memory: i64) -> tuple[int, int, int]:
     """Bytes to read that are not valid there; those not on their way; bytes with no buffer."""
     absent = unsent = unplaced = 0
-    for operand in operands:
-        if not operand.is_scratch:
-            tile = operand.tile
-            copy = tile.copies[memory]
+    copies = task.copies_in(memory)
+    for slot in task.form.slots:
+        if not slot.is_scratch:
+            copy = copies[slot.position]
             if copy.buffer is None:
-                unplaced += tile.size
-            if operand.reads and not copy.is_valid:
-                absent += tile.size
+                unplaced += copy.size
+            if slot.reads and not copy.is_valid:
+                absent += copy.size
                 if copy.loader is None:
-                    unsent += tile.size
+                    unsent += copy.size
     return absent, unsent, unplaced
 
 
@@ -45,7 +45,7 @@ class Candidate:
 
     def measure(self, memory: i64) -> bool:
         """Bring it up to date, and return whether that changed anything."""
-        absent, unsent, unplaced = unreadiness(self.task.operands, memory)
+        absent, unsent, unplaced = unreadiness(self.task, memory)
         changed = absent != self.absent or unsent != self.unsent or unplaced != self.unplaced
         self.absent, self.unsent, self.unplaced = absent, unsent, unplaced
         return changed
@@ -114,8 +114,7 @@ class Ranking:
             candidate.measure(memory)
             self._heap.append(candidate)
             self._settle(candidate)
-            for operand in task.operands:
-                copy = operand.tile.copies[memory]
+            for copy in task.copies:
                 if copy.candidates is None:
                     copy.candidates = [candidate]
                 else:

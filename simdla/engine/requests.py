@@ -93,6 +93,7 @@ class Request(Entry):
         self.target = target
         self.mode = mode
         self.task = task
+        self.sibling: Request | None = None  # the next older of its task's unfinished requests
         self.urgency: i64 = IDLE
         self.pins_target = False
         self.cancelled = False  # its task found the copy valid without it
@@ -102,6 +103,33 @@ class Request(Entry):
         self.dependents: list[Request] = []  # those that it blocks, or that ride on it
         self.waiters: list[Task] = []  # tasks that a worker holds until it ends
         self.transfer: Transfer | None = None
+
+    def link(self) -> None:
+        """Enter it among its task's requests, which spares a search through its tile's."""
+        task = self.task
+        if task is None:
+            self.target.taskless += 1
+        else:
+            self.sibling = task.request
+            task.request = self
+
+    def unlink(self) -> None:
+        task = self.task
+        if task is None:
+            self.target.taskless -= 1
+        elif task.request is self:
+            task.request = self.sibling
+        else:
+            newer = task.request
+            while newer is not None:
+                if newer.sibling is self:
+                    newer.sibling = self.sibling
+                newer = newer.sibling
+        self.sibling = None
+
+    def can_carry(self, source: Copy | None, target: Copy) -> bool:
+        is_active = not (self.cancelled or self.rides)
+        return is_active and self.target is target and self.source is source
 
     def pin_target(self, pinned: bool) -> None:
         if pinned != self.pins_target:

@@ -50,7 +50,7 @@ class View:
 
     def transfer_time(self, task: i64, worker: i64) -> float:
         memory = self.coherence.memories[self.workers[worker].memory]
-        return self.coherence.expected_transfer(self.tasks[task].operands_now(), memory)
+        return self.coherence.expected_transfer(self.tasks[task], memory)
 
     def end_time(self, task: i64, worker: i64) -> float:
         """When the task should end there, if it joins the end of the queue now."""
@@ -58,7 +58,7 @@ class View:
         return max(self.workers[worker].expected_free(), arrival) + self.duration(task, worker)
 
     def missing_bytes(self, task: i64, worker: i64) -> int:
-        return unreadiness(self.tasks[task].operands_now(), self.workers[worker].memory)[0]
+        return unreadiness(self.tasks[task], self.workers[worker].memory)[0]
 
     def best_worker(self, task: i64, alpha: float, beta: float, data: bool, ahead: bool) -> int:
         """The first worker with the least `alpha` × expected end + `beta` × transfer time.
@@ -79,7 +79,7 @@ class View:
             if not ahead and alpha * (soonest + team.expected) >= least - TIE_S:
                 continue
             memory = self.coherence.memories[team.memory]
-            transfer = self.coherence.expected_transfer(ready.operands, memory) if data else 0.0
+            transfer = self.coherence.expected_transfer(ready, memory) if data else 0.0
             ideal = alpha * (now + transfer + team.expected) + beta * transfer
             index = team.first
             soonest = NEVER
@@ -154,9 +154,9 @@ class View:
         looked: i64 = 0
         while task is not None:
             looked += 1
-            if looked > LONGEST_SCAN:
+            if looked > LONGEST_SCAN or (task.ranked and looked > 1):
                 return self._ranking(worker).readiest().id
-            absent, unsent, unplaced = unreadiness(task.operands, memory)
+            absent, unsent, unplaced = unreadiness(task, memory)
             if absent == 0 and unplaced == 0:
                 return task.id
             if absent != least_absent:

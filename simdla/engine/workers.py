@@ -71,6 +71,7 @@ class Worker(Thread):
         self.queue_start = max(self.queue_start, now)
         task.expected_wait = max(0.0, now + transfer_s - (self.queue_start + self.backlog))
         task.queue = self.index
+        task.bind(self.memory)
         self.backlog += task.expected_wait + seconds
         self.unstarted += 1
         self.queue.append(task).work += seconds

@@ -167,7 +167,8 @@ class Recorder:
         task: i64 = len(flow.step_of_task)
         count: i64 = len(tiles)
         for i in range(count):
-            group = self._groups[tiles[i]]
+            index: i64 = tiles[i]
+            group = self._groups[index]
             mode: i64 = modes[i]
             if mode != SCRATCH and group.task != task:
                 group.task = task
@@ -177,7 +178,8 @@ class Recorder:
         waits: i64 = 0
         for tile in tiles:
             flow.operands.append(tile)
-            group = self._groups[tile]
+            index = tile
+            group = self._groups[index]
             if group.task == task:
                 group.task = -1
                 waits += self._join(group, step)

@@ -53,6 +53,8 @@ class Program:
             for block in matrix.blocks:
                 if block is not None:
                     self.recorder.add_flush(block.index)
+        # They refer back to this program, which would keep the recorder from being freed.
+        self._matrices.clear()
 
 
 class Matrix:

@@ -8,7 +8,6 @@ from simdla.engine.calendar import NEVER
 from simdla.engine.jobs import Form, Job, Task
 from simdla.engine.policy import Policy
 from simdla.engine.view import View
-from simdla.graph.flow import WRITES
 from simdla.graph.paths import upward_ranks
 from simdla.platform.machine import HOST
 
@@ -90,15 +89,13 @@ class Planned(Policy):
     def _plan(
         self, task: Task, ready: float, arrivals: list[list[float]], shortest: float
     ) -> float:
-        operands = task.list_operands()
         best = -1
         best_start = best_end = NEVER
         for team in task.form.teams:
             fetched = ready
-            for operand in operands:
-                if operand.reads:
-                    times = arrivals[operand.tile.index]
-                    fetched = max(fetched, self._arrival(times, team.memory, operand.tile.size))
+            for slot in task.form.inputs:
+                tile = task.tile(slot)
+                fetched = max(fetched, self._arrival(arrivals[tile.index], team.memory, tile.size))
             for worker in range(team.first, team.stop):
                 if fetched + team.expected >= best_end:
                     break
@@ -108,13 +105,14 @@ class Planned(Policy):
         self._workers[task.id] = best
         self._agendas[best].book(best_start, best_end, shortest)
         memory = self.view.workers[best].memory
-        for operand in operands:
-            times = arrivals[operand.tile.index]
-            if operand.mode & WRITES:
+        for slot in task.form.slots:
+            tile = task.tile(slot)
+            times = arrivals[tile.index]
+            if slot.writes:
                 for other in range(len(times)):
                     times[other] = best_end if other == memory else NEVER
-            elif operand.reads:
-                times[memory] = self._arrival(times, memory, operand.tile.size)
+            elif slot.reads:
+                times[memory] = self._arrival(times, memory, tile.size)
         return best_start
 
     def _arrival(self, times: list[float], memory: int, size: int) -> float:
