@@ -1,0 +1,56 @@
+"""Recorded dependencies: followed through records that are not kernels, and put in order."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Collection, Mapping, Sequence
+
+from simdla.errors import SimdlaError
+
+
+def kernel_predecessors(
+    kernels: Collection[str], waits: Mapping[str, Sequence[str]]
+) -> dict[str, set[str]]:
+    """Return the kernels that each kernel waits for with no other kernel between.
+
+    `waits` holds every record's predecessors. One that has no record leads nowhere.
+    """
+    found = {}
+    for kernel in kernels:
+        seen, pending = {kernel}, [kernel]
+        while pending:
+            for job in waits.get(pending.pop(), ()):
+                if job not in seen:
+                    seen.add(job)
+                    if job not in kernels:
+                        pending.append(job)
+        found[kernel] = {job for job in seen if job in kernels and job != kernel}
+    return found
+
+
+def runnable_order(
+    place: object, ids: Sequence[str], waits: Mapping[str, Collection[str]]
+) -> list[str]:
+    """Return `ids` in their order, except that none comes before one that it waits for."""
+    position = {job: at for at, job in enumerate(ids)}
+    left = [len(waits[job]) for job in ids]
+    followers: list[list[int]] = [[] for _ in ids]
+    for at, job in enumerate(ids):
+        for earlier in waits[job]:
+            followers[position[earlier]].append(at)
+    ready = [at for at, count in enumerate(left) if not count]
+    order = []
+    while ready:
+        at = heapq.heappop(ready)
+        order.append(ids[at])
+        for follower in followers[at]:
+            left[follower] -= 1
+            if not left[follower]:
+                heapq.heappush(ready, follower)
+    if len(order) < len(ids):
+        stuck = next(job for job, count in zip(ids, left, strict=True) if count)
+        raise SimdlaError(
+            f"{place}: the dependencies of task {stuck} lead round in a circle, so it could never "
+            "have run. Check them."
+        )
+    return order

@@ -1,0 +1,54 @@
+"""What the files beside a list of tasks add to it, still in StarPU's numbers and milliseconds."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from simdla.errors import SimdlaError
+from simdla.formats.traces.rec import Record
+
+
+class Link(NamedTuple):
+    """A copy between two memory nodes."""
+
+    source: int
+    destination: int
+    bytes: int
+    start_ms: float
+    end_ms: float
+
+
+@dataclass
+class Sources:
+    """Everything read of one StarPU run. All times are on the clock of `jobs`."""
+
+    jobs: list[Record]
+    data: list[Record] = field(default_factory=list)
+    #: By WorkerId, names such as "CUDA0_0".
+    names: dict[int, str] = field(default_factory=dict)
+    #: By WorkerId, the memory node.
+    nodes: dict[int, int] = field(default_factory=dict)
+    links: list[Link] = field(default_factory=list)
+
+
+def memory_node(container: str) -> int | None:
+    """Return the node of a memory's Paje container, or None for any other container."""
+    found = re.search(r"MEM(?:MANAGER|NODE)([0-9]{1,6})$", container)
+    return int(found[1]) if found else None
+
+
+def split_rank(name: str) -> tuple[str, str]:
+    """Return the MPI rank that prefixes a name or an id, as in "0_12", and the rest."""
+    rank, mark, rest = name.partition("_")
+    return (rank, rest) if mark and rank.isdecimal() else ("", name)
+
+
+def check_one_rank(place: object, ranks: set[str]) -> None:
+    """Raise `SimdlaError` if a trace covers several processes."""
+    if len(ranks := ranks - {"", "-1"}) > 1:
+        raise SimdlaError(
+            f"{place} records {len(ranks)} MPI ranks, but simdla simulates one node. Trace a run "
+            "on a single node."
+        )
