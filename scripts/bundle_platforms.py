@@ -8,15 +8,15 @@ starpu-sampling/chameleon-a100 (a later calibration of one of its machines).
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import replace
 from pathlib import Path
 
 import click
 
-from simdla.errors import SimdlaError, SimdlaWarning
-from simdla.formats.importer import import_platform
+from simdla.errors import SimdlaError
+from simdla.formats.importer import read_source
 from simdla.formats.platform_toml import save_platform
+from simdla.formats.screening import screen
 from simdla.platform.model import Platform
 
 CREDIT = "Chameleon (Inria and others, CeCILL-C)"
@@ -39,15 +39,23 @@ MACHINES = {
 }
 
 
+def _read(folder: Path, host: str | None, gpu_model: str) -> Platform:
+    platform, doubts = read_source(folder, host=host, gpu_model=gpu_model)
+    if doubts:
+        # Nothing that ships may rest on a skipped file or an assumed figure.
+        raise SimdlaError(" ".join(doubts))
+    return platform
+
+
 def build(data: Path, name: str) -> Platform:
     """Return a bundled machine as its source files give it."""
     gpu_model, description = MACHINES[name]
     sampling = data / "starpu-sampling"
-    platform = import_platform(sampling / "chameleon", host=name, gpu_model=gpu_model)
+    platform = _read(sampling / "chameleon", name, gpu_model)
     rows, source = platform.calibration, f"{CREDIT}: simucore, April 2024"
     if name == "sirocco-a100":
         # Its GPU times in simucore would be 970 Tflop/s, fifty times the peak.
-        rows = import_platform(sampling / "chameleon-a100", gpu_model=gpu_model).calibration
+        rows = _read(sampling / "chameleon-a100", None, gpu_model).calibration
         source = (
             f"{CREDIT}: kernel times of host sirocco-a100-ctest; "
             "links and memory from simucore, April 2024"
@@ -72,10 +80,9 @@ def build(data: Path, name: str) -> Platform:
 )
 def main(data: Path, root: Path) -> None:
     try:
-        with warnings.catch_warnings():
-            # Nothing that ships may rest on a skipped file or an assumed figure.
-            warnings.simplefilter("error", SimdlaWarning)
-            platforms = [build(data, name) for name in MACHINES]
+        platforms = [build(data, name) for name in MACHINES]
+        for platform in platforms:
+            screen(platform, force=False)
         for folder in ("platforms", "calibration"):
             (root / folder).mkdir(exist_ok=True)
         for platform in platforms:
@@ -85,7 +92,7 @@ def main(data: Path, root: Path) -> None:
                 calibration_path=root / "calibration" / f"{platform.name}.csv",
             )
             click.echo(f"{platform.name}: {len(platform.calibration)} timings")
-    except (SimdlaError, SimdlaWarning) as error:
+    except SimdlaError as error:
         raise click.ClickException(str(error)) from None
 
 

@@ -23,14 +23,17 @@ from simdla.results.plots import plot_graph
 from simdla.results.result import Result
 from simdla.schedulers import Scheduler
 from simdla.simulation import simulate
+from simdla.studies.auditing import audit
 from simdla.studies.comparison import Comparison, compare
 from simdla.studies.repetition import Repetition, repeat
+from simdla.timing.findings import Audit
 from simdla.timing.ranks import upward_ranks
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Access",
+    "Audit",
     "Bounds",
     "Comparison",
     "Cores",
@@ -52,6 +55,7 @@ __all__ = [
     "Tile",
     "Timing",
     "algorithms",
+    "audit",
     "bounds",
     "bundled_platforms",
     "compare",

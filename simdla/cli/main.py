@@ -22,6 +22,7 @@ _COMMANDS = {
     "list": "listing",
     "show": "show",
     "import": "importing",
+    "audit": "audit",
 }
 
 _BAD_INPUT = 2

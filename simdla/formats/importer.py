@@ -5,15 +5,16 @@ from __future__ import annotations
 import warnings
 from pathlib import Path
 
-from simdla.errors import SimdlaError, SimdlaWarning
+from simdla.errors import SimdlaError, SimdlaWarning, flag
 from simdla.formats.files import PathLike, as_path
+from simdla.formats.screening import screen
 from simdla.formats.starpu import folder as starpu
 from simdla.platform.catalogue import gpu_spec
 from simdla.platform.model import Platform
 
 
 def import_platform(
-    source: PathLike, *, host: str | None = None, gpu_model: str | None = None
+    source: PathLike, *, host: str | None = None, gpu_model: str | None = None, force: bool = False
 ) -> Platform:
     """Return the machine that `source` describes, with its kernel timings.
 
@@ -22,8 +23,20 @@ def import_platform(
     memory if the files do not.
 
     Whatever is skipped, assumed or merged gives a `SimdlaWarning`. If nothing usable is left,
-    `SimdlaError` is raised.
+    `SimdlaError` is raised. The result is audited: what is doubtful warns, and what is impossible
+    raises `SimdlaError`, or with `force` warns too.
     """
+    force = flag("force", force)
+    platform, doubts = read_source(source, host=host, gpu_model=gpu_model)
+    for doubt in (*doubts, *screen(platform, force=force)):
+        warnings.warn(str(doubt), SimdlaWarning, stacklevel=2)
+    return platform
+
+
+def read_source(
+    source: PathLike, *, host: str | None, gpu_model: str | None
+) -> tuple[Platform, list[str]]:
+    """Return the machine, not yet audited, and sentences on what was skipped or assumed."""
     path = as_path(source)
     if host is not None and not isinstance(host, str):
         raise SimdlaError(f"host must be a machine's name, not {host!r}.")
@@ -36,9 +49,7 @@ def import_platform(
             f"cannot read {error.filename or path}: {error.strerror}. Check the path and its "
             "permissions."
         ) from None
-    for doubt in doubts:
-        warnings.warn(doubt, SimdlaWarning, stacklevel=2)
-    return platform
+    return platform, doubts
 
 
 def _sampling(path: Path) -> Path:

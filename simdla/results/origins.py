@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from simdla.kernels import Call
+from simdla.timing.curve import GUESS_RATIO
 from simdla.timing.model import Duration
 from simdla.timing.plan import Plan
 
@@ -42,9 +43,25 @@ def kernels_with(origin: str, used: list[Used]) -> tuple[str, ...]:
 
 
 def warnings_on(used: list[Used], platform: str) -> tuple[str, ...]:
-    return tuple(
+    found = [
         f"Some times of {', '.join(names)} are {meaning} on {platform}. "
         "Go by the makespan's range rather than its value."
         for origin, meaning in _DOUBTFUL.items()
         if (names := kernels_with(origin, used))
-    )
+    ]
+    if guessed := _guessed(used):
+        found.append(
+            f"The tiles of {', '.join(guessed)} are more than {GUESS_RATIO} times larger or "
+            f"smaller than any measured on {platform}, so this result is little more than a "
+            "guess, and even its range may not hold. Measure nearer to this size."
+        )
+    return tuple(found)
+
+
+def _guessed(used: list[Used]) -> list[str]:
+    """The kernels whose largest call is a guess. A thin border tile hardly moves a makespan."""
+    largest: dict[str, float] = {}
+    for each in used:
+        largest[each.call.name] = max(each.call.bytes, largest.get(each.call.name, 0.0))
+    names = (u.call.name for u in used if u.duration.guess and u.call.bytes == largest[u.call.name])
+    return list(dict.fromkeys(names))

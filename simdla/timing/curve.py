@@ -24,6 +24,8 @@ _BLIND_SPREAD = 0.7
 _HEADROOM = 1.1
 #: A stray measurement bends the curve only within this distance.
 _STRAY_REACH = 0.05
+#: A time is little more than a guess if a size is this many times off the nearest measured shape's.
+GUESS_RATIO = 3
 
 
 class Prediction(NamedTuple):
@@ -35,6 +37,7 @@ class Prediction(NamedTuple):
     #: Whether one measured shape is at most, and one at least, as large in every dimension.
     between: bool
     nearest: Shape
+    guess: bool
 
 
 class _Point(NamedTuple):
@@ -48,7 +51,7 @@ class Curve:
 
     Square shapes at the inner block size nearest to `ib` form a spine, along which the baseline's
     error is interpolated. Each other shape corrects the result in its own neighbourhood.
-    `peak` is gemm's best measured rate, for a dense kernel on a GPU.
+    `peak` is gemm's best measured rate, for a dense kernel.
     """
 
     def __init__(
@@ -71,7 +74,10 @@ class Curve:
         self._blind = not any(map(any, costs.values()))
         if self._blind:
             costs = {shape: self._cost(shape) for shape in times}
-        self._baseline = Baseline(list(costs.values()), [times[s] for s in costs], device, peak)
+        # On one core, what a kernel takes beyond gemm's rate is not spent waiting on serial steps.
+        parallel = peak if device == "gpu" else None
+        seconds = [times[shape] for shape in costs]
+        self._baseline = Baseline(list(costs.values()), seconds, device, parallel)
         self._top_rate = math.inf
         if peak is not None and kernel.name != "gemm":
             self._top_rate = _HEADROOM * max(peak, *(c[0] / times[s] for s, c in costs.items()))
@@ -115,7 +121,10 @@ class Curve:
         spread *= 1 + _SHORT / (_SHORT + seconds)
         if not between:
             spread += distance * (_BLIND_SPREAD if self._blind else abs(self._drift(shape)))
-        return Prediction(seconds, math.exp(min(spread + abs(bump), 50.0)), between, nearest)
+        factor = math.exp(min(spread + abs(bump), 50.0))
+        return Prediction(
+            seconds, factor, between, nearest, distance > math.log(GUESS_RATIO) + 1e-9
+        )
 
     def _cost(self, shape: Shape) -> Cost:
         if self._blind:

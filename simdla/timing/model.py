@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from simdla.errors import unknown_name
+from simdla.errors import SimdlaError, unknown_name
 from simdla.kernels import catalogue
 from simdla.kernels.model import Call, Kernel, Shape
+from simdla.timing.ceilings import peak_flops
 from simdla.timing.curve import Curve
 from simdla.timing.table import DEVICES, Timing
 
@@ -21,6 +23,8 @@ _ALIKE = 1.3
 _OTHER_UNIT = 2.0
 _OTHER_VARIANT = 2.5
 _UNKNOWN_SIZE = 4.0
+#: A range reaches this far above a GPU's nominal peak, as a boost clock can.
+_BOOST = 1.2
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,8 @@ class Duration:
     origin: Origin
     #: A short sentence on what the figure rests on.
     basis: str
+    #: Whether its shape is so far from any measured one that it is little more than a guess.
+    guess: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,9 +57,15 @@ class _Doubt:
 
 
 class TimingModel:
-    """Gives a time for any shape of the kernels in a calibration. docs/timings.md has the rules."""
+    """Gives a time for any shape of the kernels in a calibration. docs/timings.md has the rules.
 
-    def __init__(self, calibration: Iterable[Timing]) -> None:
+    `gpu_models` gives units their name in the catalogue, whose peak then limits scaled times.
+    """
+
+    def __init__(
+        self, calibration: Iterable[Timing], gpu_models: Mapping[str, str] | None = None
+    ) -> None:
+        self._gpu_models = dict(gpu_models or {})
         self._rows: dict[tuple[str, str], list[Timing]] = {}
         for row in calibration:
             self._rows.setdefault((row.kernel, row.device), []).append(row)
@@ -155,15 +167,17 @@ class TimingModel:
             device,
             *times.items(),
         )
+        dense = catalogue.find(call.name) is not None
         known = self._curves.get(key)
         if known is None or known[0] is not call.kernel:
-            dense = device == "gpu" and catalogue.find(call.name) is not None
-            peak = self._peak(call.precision) if dense else None
+            peak = self._peak(call.precision, device) if dense else None
             curve = Curve(
                 call.kernel, call.precision, times, ib=call.shape.ib, device=device, peak=peak
             )
             known = self._curves[key] = call.kernel, curve
-        seconds, factor, between, shape = known[1].predict(call.shape)
+        seconds, factor, between, shape, guess = known[1].predict(call.shape)
+        least = self._least(call, times, unit) if dense and device == "gpu" else 0.0
+        seconds = max(seconds, least)
         row = anchors[shape]
         growth = seconds / row.mean_s
         first_call = row.first_call_s
@@ -174,22 +188,36 @@ class TimingModel:
         origin: Origin = "interpolated" if between else "extrapolated"
         count = f"{len(anchors)} measured shapes, the nearest" if len(anchors) > 1 else "only"
         basis = f"{origin.capitalize()} from {count} {_sizes(shape)}.{_whose(row, call, unit)}"
+        if guess:
+            basis += " So far from it, this is little more than a guess."
         return Duration(
             seconds,
-            seconds / factor,
+            max(seconds / factor, least / _BOOST),
             seconds * factor,
             row.std_s * growth,
             first_call,
             origin,
             basis,
+            guess,
         )
 
-    def _peak(self, precision: str) -> float | None:
-        """Return the best flop rate of gemm on the GPUs, if it is timed there."""
+    def _least(self, call: Call, times: dict[Shape, float], unit: str) -> float:
+        """Return the call's time at its GPU's peak, or at a better rate if one was measured."""
+        if not (model := self._gpu_models.get(unit)):
+            return 0.0
+        rate = peak_flops(model, call.precision)
+        for shape, seconds in times.items():
+            # A row may hold a shape that this kernel refuses.
+            with contextlib.suppress(SimdlaError):
+                rate = max(rate, call.kernel.cost(shape, call.precision)[0] / seconds)
+        return call.kernel.cost(call.shape, call.precision)[0] / rate
+
+    def _peak(self, precision: str, device: str) -> float | None:
+        """Return the best flop rate of gemm on a kind of device, if it is timed there."""
         gemm = catalogue.get("gemm")
         rates = [
             gemm.cost(row.shape, precision)[0] / row.mean_s
-            for row in self._rows.get(("gemm", "gpu"), ())
+            for row in self._rows.get(("gemm", device), ())
             if _holds(row, precision)
         ]
         return max(rates, default=0.0) or None

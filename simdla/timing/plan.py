@@ -12,6 +12,7 @@ from simdla.graph.flow import Flow
 from simdla.kernels import Call
 from simdla.platform.machine import Machine, Worker
 from simdla.platform.model import Platform
+from simdla.platform.parts import gpu_name
 from simdla.timing.model import Duration, TimingModel
 from simdla.units import format_bytes
 
@@ -45,7 +46,7 @@ def make_plan(
             f"forcegpu needs a GPU, and this run on {platform.name} has no GPU. "
             "Ask for at least one, or leave forcegpu out."
         )
-    model = TimingModel(platform.calibration)
+    model = timing_model(platform)
     lifted, notes = _extended_kernels(graph, platform, machine, model, extended)
     durations = []
     for call in graph._flow.calls:
@@ -57,6 +58,12 @@ def make_plan(
     if problems := [*_unrunnable(plan, model), *_oversized(plan)]:
         raise SimdlaError(" ".join(problems))
     return plan
+
+
+def timing_model(platform: Platform) -> TimingModel:
+    """Return the model that gives a run on this platform its times."""
+    models = {gpu_name(index): gpu.model for index, gpu in enumerate(platform.gpu_devices)}
+    return TimingModel(platform.calibration, models)
 
 
 def _check_type(what: str, value: object, kind: type, maker: str) -> None:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import click
 
-from simdla.cli import output, summary
+from simdla.cli import options, output, summary
 from simdla.errors import SimdlaError
 from simdla.formats.files import as_path
 from simdla.formats.importer import import_platform
 from simdla.formats.platform_toml import save_platform
+from simdla.timing.findings import ImpossibleDataError
 
 
 @click.command("import")
@@ -23,19 +24,33 @@ from simdla.formats.platform_toml import save_platform
     required=True,
     help="The platform to write. Its timings go to FILE.csv. Both are replaced if they exist.",
 )
-def command(source: str, host: str | None, gpu_model: str | None, target: str) -> None:
+@click.option("--force", is_flag=True, help="Import even figures that are impossible.")
+@options.json_option
+def command(
+    source: str, host: str | None, gpu_model: str | None, target: str, force: bool, as_json: bool
+) -> None:
     """Make a platform from a StarPU sampling folder.
 
     SOURCE is the folder with codelets/ and bus/ in it, usually ~/.starpu/sampling.
+
+    The figures are audited. If some are impossible, nothing is written and the exit status is 1.
     """
     path = as_path(target)
     if path.suffix.lower() != ".toml":
         raise SimdlaError(f"-o must name a .toml file, such as mybox.toml, not {target!r}.")
-    platform = import_platform(source, host=host, gpu_model=gpu_model)
+    try:
+        platform = import_platform(source, host=host, gpu_model=gpu_model, force=force)
+    except ImpossibleDataError as error:
+        output.notice("error", str(error))
+        raise click.exceptions.Exit(1) from None
     table = path.with_suffix(".csv")
     save_platform(platform, path, calibration_path=table)
     rows = [(str(path), f"{platform.name}: {summary.workers(platform)}")]
     if timings := platform.calibration:
         kernels = output.counted(len({row.kernel for row in timings}), "kernel")
         rows.append((str(table), f"{output.counted(len(timings), 'timing')} of {kernels}"))
-    output.print_sections(output.table("<<<", (("Wrote", *row) for row in rows)))
+    if as_json:
+        counts = {"cpus": platform.cpus, "gpus": platform.gpus, "timings": len(timings)}
+        output.print_json({"platform": platform.name, **counts, "files": [row[0] for row in rows]})
+    else:
+        output.print_sections(output.table("<<<", (("Wrote", *row) for row in rows)))

@@ -14,6 +14,7 @@ from simdla.formats.starpu.simgrid import Device, Topology
 from simdla.platform.catalogue import gpu_names, gpu_spec
 from simdla.platform.machine import Link
 from simdla.platform.model import Cores, Gpu, Network, Platform, Route
+from simdla.timing.findings import LinkDoubt
 from simdla.platform.topology import DEFAULT_BANDWIDTH, DEFAULT_GPU_MEMORY, DEFAULT_LATENCY
 
 T = TypeVar("T")
@@ -41,7 +42,8 @@ def read_hardware(
                 raise SimdlaError(f"{path} is not a file, nor a link to one.")
             return reader(path) if path.exists() else None
         except SimdlaError as error:
-            doubts.append(f"skipped {path.name}: {error}")
+            doubt = f"skipped {path.name}: {error}"
+            doubts.append(doubt if suffix == ".config" else LinkDoubt(doubt))
             return None
 
     counts = read(".config", bus.read_config)
@@ -96,8 +98,10 @@ def _compare(
         )
     if missing := len(topology.routes.keys() - speeds.keys()):
         doubts.append(
-            f"{host}.config, .bandwidth and .latency give no speed for {missing} route(s), so "
-            "schedulers will expect of those what their links allow."
+            LinkDoubt(
+                f"{host}.config, .bandwidth and .latency give no speed for {missing} route(s), so "
+                "schedulers will expect of those what their links allow."
+            )
         )
 
 
@@ -107,9 +111,18 @@ def _as_starpu_would(counts: Counts, speeds: dict[Pair, Speed], doubts: list[str
     to_host = [pair for gpu in gpus for pair in (("host", gpu), (gpu, "host"))]
     if unmeasured := [gpu for gpu in gpus if not {("host", gpu), (gpu, "host")} <= speeds.keys()]:
         doubts.append(
-            f"no bus file gives the speed between the host and {', '.join(unmeasured)}: "
-            f"{_DEFAULT_SPEED.bandwidth / 1e9:g} GB/s and {_DEFAULT_SPEED.latency * 1e6:g} µs "
-            "are assumed. Edit the links in the platform's file."
+            LinkDoubt(
+                f"no bus file gives the speed between the host and {', '.join(unmeasured)}: "
+                f"{_DEFAULT_SPEED.bandwidth / 1e9:g} GB/s and {_DEFAULT_SPEED.latency * 1e6:g} µs "
+                "are assumed. Edit the links in the platform's file."
+            )
+        )
+    elif apart := sum((a, b) not in speeds for a in gpus for b in gpus if a != b):
+        doubts.append(
+            LinkDoubt(
+                f"no bus file gives a speed for {apart} route(s) between GPUs, so those copies "
+                "go through the host."
+            )
         )
     known = dict.fromkeys(to_host, _DEFAULT_SPEED) | speeds
     routes: dict[Pair, tuple[Link, ...]] = {}

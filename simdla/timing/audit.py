@@ -1,0 +1,273 @@
+"""Checks a platform's timings and links. Each check groups its rows into few findings."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from simdla.errors import SimdlaError
+from simdla.kernels import catalogue
+from simdla.platform.model import Platform
+from simdla.platform.parts import gpu_name
+from simdla.platform.topology import Topology
+from simdla.timing.ceilings import ceiling
+from simdla.timing.findings import Audit, Finding, Severity
+from simdla.timing.table import Timing
+from simdla.units import format_seconds
+
+#: Boost clocks and shortcuts such as the 3M complex product can pass a nominal peak by this much.
+_TOLERATED = 1.5
+#: Identical devices take the same time, to within this factor.
+_ALIKE = 1.3
+#: StarPU itself trusts no entry with fewer.
+_FEW_SAMPLES = 10
+#: Bytes per second. A route outside these was most likely given in the wrong unit.
+_SLOWEST_ROUTE, _FASTEST_ROUTE = 10e6, 1e12
+_MOST_NAMES = 8
+
+#: For a precision, each algorithm's kernels.
+Needs = Callable[[str], dict[str, Collection[str]]]
+
+
+def check_platform(platform: Platform, needs: Needs, *, gpu_model: str | None = None) -> Audit:
+    """Return what is wrong with the whole machine, used or not.
+
+    `gpu_model` is a catalogue name that stands for the one that the platform gives its GPUs.
+    """
+    models = {gpu_name(i): gpu_model or gpu.model for i, gpu in enumerate(platform.gpu_devices)}
+    rows = platform.calibration
+    costs = {row: cost for row in rows if (cost := _cost(row))}
+    findings = [
+        *_rates(costs, models),
+        *_disagreements(platform, models),
+        *_statistics(rows),
+        *_links(platform),
+        *_gaps(platform, needs),
+    ]
+    findings.sort(key=lambda each: each.severity != "impossible")
+    return Audit(platform.name, tuple(findings), len(rows), len(costs))
+
+
+def _cost(row: Timing) -> tuple[float, float] | None:
+    """Return the flops and bytes of a row's call, if they are known."""
+    # A time that blends variants, or holds for any precision, gets the cheapest reading.
+    kernel = catalogue.find(row.kernel, row.variant or "tt") or catalogue.find(row.kernel)
+    if kernel is None:
+        return None
+    sizes = {dim: getattr(row.shape._replace(ib=row.ib or 1), dim) for dim in kernel.dims}
+    try:
+        call = kernel(row.precision or "s", **sizes)
+    except SimdlaError:
+        return None
+    return call.flops, call.bytes
+
+
+class _Excess(NamedTuple):
+    row: Timing
+    rate: float
+    limit: float
+
+
+def _rates(costs: dict[Timing, tuple[float, float]], models: dict[str, str]) -> Iterator[Finding]:
+    groups: dict[tuple[Severity, str, str, str], list[_Excess]] = defaultdict(list)
+    for row, (flops, moved) in costs.items():
+        # A row without a unit is used for every GPU, so it must be possible on each.
+        units = [row.unit] if row.unit else list(models) or [""]
+        for model in dict.fromkeys(models.get(u, "") if row.device == "gpu" else "" for u in units):
+            most = ceiling(row.device, model, row.precision, moved)
+            compute = _Excess(row, flops / row.mean_s, most.flops)
+            traffic = _Excess(row, moved / row.mean_s, most.bytes)
+            # One finding a row is enough, and a flop rate is the easier to recognise.
+            code, excess = "flop-rate", compute
+            if _level(traffic) > _level(compute):
+                code, excess = "byte-rate", traffic
+            if level := _level(excess):
+                severity: Severity = "impossible" if level > 1 else "doubtful"
+                groups[severity, code, row.device, model].append(excess)
+    for (severity, code, device, model), group in groups.items():
+        row, rate, limit = max(group, key=lambda each: each.rate / each.limit)
+        unit = "flop/s" if code == "flop-rate" else "B/s"
+        owner = "any core" if device == "cpu" else f"the {model}" if model else "any known GPU"
+        times = f"{rate / limit:.3g}" if rate < 100 * limit else f"{rate / limit:,.0f}"
+        remedy = "A boost clock may explain this. If it does not, measure again."
+        if severity == "impossible":
+            waiting = ", waiting for each kernel to end" if device == "gpu" else " on one thread"
+            check = "the GPU model and " if model else ""
+            remedy = f"Check {check}that times are in seconds, or measure again{waiting}."
+        rows = [each.row for each in group]
+        yield Finding(
+            severity,
+            code,
+            _place(rows),
+            f"{_count(rows)} faster than {owner} can run. At worst, {_call(row)} takes "
+            f"{format_seconds(row.mean_s)} on {_unit(row)}: {_rate(rate, unit)}, {times} times "
+            f"the limit of {_rate(limit, unit)}.",
+            remedy,
+        )
+
+
+def _level(excess: _Excess) -> int:
+    return (excess.rate > excess.limit) + (excess.rate > _TOLERATED * excess.limit)
+
+
+def _disagreements(platform: Platform, models: dict[str, str]) -> Iterator[Finding]:
+    # GPUs of no known model are taken to be identical if their memories are, to the GiB.
+    kinds = {
+        name: model or round(gpu.memory / 2**30)
+        for (name, model), gpu in zip(models.items(), platform.gpu_devices, strict=True)
+    }
+    twins: dict[object, list[Timing]] = defaultdict(list)
+    for row in platform.calibration:
+        if row.device == "gpu" and row.unit in kinds:
+            twins[kinds[row.unit], row.kernel, row.variant, row.precision, row.shape].append(row)
+    ordered = [sorted(rows, key=lambda r: r.mean_s) for rows in twins.values() if len(rows) > 1]
+    if apart := [(r[0], r[-1]) for r in ordered if r[-1].mean_s > _ALIKE * r[0].mean_s]:
+        fast, slow = max(apart, key=lambda pair: pair[1].mean_s / pair[0].mean_s)
+        yield Finding(
+            "doubtful",
+            "devices-disagree",
+            _place([row for pair in apart for row in pair]),
+            f"GPUs that should be identical differ more than {_ALIKE} times on {len(apart)} of "
+            f"{len(ordered)} calls. At worst, {_call(fast)} takes {format_seconds(fast.mean_s)} "
+            f"on {fast.unit} and {format_seconds(slow.mean_s)} on {slow.unit}.",
+            "Measure again on an idle machine, or remove the rows that are wrong.",
+        )
+
+
+def _statistics(calibration: Sequence[Timing]) -> Iterator[Finding]:
+    if rows := [row for row in calibration if row.samples < _FEW_SAMPLES]:
+        row = min(rows, key=lambda each: each.samples)
+        yield Finding(
+            "doubtful",
+            "few-samples",
+            _place(rows),
+            f"{_count(rows)} based on fewer than {_FEW_SAMPLES} samples. At worst, {_call(row)} "
+            f"has {row.samples} on {_unit(row)}.",
+            "Measure for longer, or fill in the samples column if it was left out.",
+        )
+    if rows := [row for row in calibration if row.std_s > row.mean_s]:
+        row = max(rows, key=lambda each: each.std_s / each.mean_s)
+        yield Finding(
+            "doubtful",
+            "deviation",
+            _place(rows),
+            f"{_count(rows)} unsteady, with a deviation above the mean. At worst, {_call(row)} "
+            f"takes {format_seconds(row.mean_s)} ± {format_seconds(row.std_s)} on {_unit(row)}.",
+            "A few stray samples may have raised the mean too. Measure again after a warm-up.",
+        )
+
+
+def _links(platform: Platform) -> Iterator[Finding]:
+    topology = Topology(platform.gpu_devices, platform.links, platform.routes)
+    links, paths = topology.resolve(len(platform.gpu_devices))
+    names = ["host", *map(gpu_name, range(len(platform.gpu_devices)))]
+    expected = {(each.source, each.destination): each for each in platform.routes}
+    instant, odd = [], {}
+    for path in paths:
+        ends = names[path.source], names[path.destination]
+        route, way = expected.get(ends), " to ".join(ends)
+        crossed = [links[index] for index in path.links]
+        if not any(link.latency for link in crossed) or (route and route.expected_latency == 0):
+            instant.append(way)
+        for rate in (min(link.bandwidth for link in crossed), route and route.expected_bandwidth):
+            if rate and not _SLOWEST_ROUTE <= rate <= _FASTEST_ROUTE:
+                odd[way] = rate
+    if topology.assumed:
+        yield Finding(
+            "doubtful",
+            "link-missing",
+            _listed(map(gpu_name, topology.assumed)),
+            "No bandwidth to the host is given, so one is assumed from the catalogue.",
+            "Measure it, and give it as the GPU's bandwidth in the platform's file.",
+        )
+    if instant:
+        yield Finding(
+            "doubtful",
+            "link-zero",
+            _listed(instant),
+            "The latency is zero, which no real copy has.",
+            "Give one in the platform's file; about 10 µs is usual.",
+        )
+    if odd:
+        way, rate = next(iter(odd.items()))
+        yield Finding(
+            "doubtful",
+            "link-rate",
+            _listed(odd),
+            f"The bandwidth is unlike any bus's: {_rate(rate, 'B/s')} from {way}.",
+            "Check its unit. A plain number is bytes per second.",
+        )
+
+
+def _gaps(platform: Platform, needs: Needs) -> Iterator[Finding]:
+    if not platform.calibration:
+        yield Finding(
+            "doubtful",
+            "missing-kernels",
+            platform.name,
+            "There is no timing at all, so no algorithm can run.",
+            "Give the platform a calibration.",
+        )
+    usable = [
+        row
+        for row in platform.calibration
+        if (platform.cores if row.device == "cpu" else platform.gpu_devices)
+        and not (row.device == "gpu" and row.kernel in platform.cpu_only)
+    ]
+    # Algorithms and what they lack, to the precisions in which they do.
+    gaps: dict[tuple[tuple[str, ...], tuple[str, ...]], list[str]] = defaultdict(list)
+    for precision in sorted({row.precision for row in usable} - {""}):
+        timed = {row.kernel for row in usable if row.precision in ("", precision)}
+        lacking: dict[tuple[str, ...], list[str]] = defaultdict(list)
+        for algorithm, kernels in needs(precision).items():
+            absent = tuple(name for name in kernels if name not in timed)
+            # An algorithm that is hardly covered was never meant to be.
+            if absent and len(kernels) - len(absent) >= max(2, len(absent)):
+                lacking[absent].append(algorithm)
+        for absent, algorithms in lacking.items():
+            gaps[tuple(algorithms), absent].append(precision)
+    if gaps:
+        cases = "; ".join(
+            f"{', '.join(algorithms)} need{'s' * (len(algorithms) == 1)} {', '.join(absent)} "
+            f"({', '.join(precisions)})"
+            for (algorithms, absent), precisions in gaps.items()
+        )
+        yield Finding(
+            "doubtful",
+            "missing-kernels",
+            _listed(name for _, absent in gaps for name in absent),
+            f"Some algorithms have only part of their kernels timed: {cases}.",
+            "Time those kernels if you need these algorithms. The others are not affected.",
+        )
+
+
+def _place(rows: Sequence[Timing]) -> str:
+    kernels = _listed(sorted(row.kernel for row in rows))
+    return f"{kernels} on {_listed(sorted(map(_unit, rows)))}"
+
+
+def _listed(names: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    more = len(distinct) - _MOST_NAMES
+    return ", ".join(distinct[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")
+
+
+def _count(rows: Sequence[Timing]) -> str:
+    return "1 timing is" if len(rows) == 1 else f"{len(rows):,} timings are"
+
+
+def _unit(row: Timing) -> str:
+    return row.unit or row.device
+
+
+def _call(row: Timing) -> str:
+    return str(row).removeprefix("the timing of ").removesuffix(f" on {_unit(row)}")
+
+
+def _rate(rate: float, unit: str) -> str:
+    for prefix, factor in (("T", 1e12), ("G", 1e9), ("M", 1e6), ("", 1.0)):
+        if rate >= factor or not prefix:
+            break
+    amount = rate / factor
+    return f"{amount:,.0f} {prefix}{unit}" if amount >= 100 else f"{amount:.3g} {prefix}{unit}"

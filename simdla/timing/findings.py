@@ -1,0 +1,108 @@
+"""What an audit finds, and the report that holds it."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, fields
+from typing import TYPE_CHECKING, Any, Literal
+
+from simdla import _html, text
+from simdla.errors import SimdlaError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Severity = Literal["impossible", "doubtful"]
+
+
+class ImpossibleDataError(SimdlaError):
+    """An import was stopped by its audit: a check that failed, rather than bad input."""
+
+
+class LinkDoubt(str):
+    """A reader's sentence on a link figure that its files lack, for the audit to tell apart."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that is wrong with a platform's figures, however many rows it concerns."""
+
+    severity: Severity
+    #: A fixed name for the check; docs/audit.md lists them.
+    code: str
+    #: The devices, kernels, routes or files concerned.
+    place: str
+    #: What is wrong, with the worst case.
+    message: str
+    remedy: str
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.message} {self.remedy}"
+
+
+@dataclass(frozen=True, repr=False)
+class Audit:
+    """The outcome of `simdla.audit`. Print it for a report."""
+
+    #: The name of the platform.
+    platform: str
+    #: The impossible ones first.
+    findings: tuple[Finding, ...]
+    #: How many timings there are, and how many have a known cost to hold against a peak.
+    timings: int
+    rates_checked: int
+
+    @property
+    def ok(self) -> bool:
+        """Whether nothing is impossible. Some things may still be doubtful."""
+        return all(each.severity != "impossible" for each in self.findings)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """One row per finding: `severity`, `code`, `place`, `message` and `remedy`."""
+        import pandas as pd
+
+        columns = [each.name for each in fields(Finding)]
+        return pd.DataFrame(map(asdict, self.findings), columns=columns)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what `simdla audit --json` prints."""
+        return asdict(self) | {"ok": self.ok, "findings": list(map(asdict, self.findings))}
+
+    def __str__(self) -> str:
+        import textwrap
+
+        blocks = []
+        for each in self.findings:
+            lines = (f"{each.severity} [{each.code}] {each.place}", each.message, each.remedy)
+            blocks.append(
+                "\n".join(
+                    textwrap.fill(
+                        text.table("<", [[line]]),
+                        100,
+                        initial_indent="  " * bool(index),
+                        subsequent_indent="  ",
+                        break_long_words=False,
+                        break_on_hyphens=False,
+                    )
+                    for index, line in enumerate(lines)
+                )
+            )
+        verdict = text.table("<", [[f"{self.platform}: {self._verdict}. {self._extent}."]])
+        return "\n\n".join([*blocks, verdict])
+
+    def __repr__(self) -> str:
+        return f"<Audit of {self.platform}: {self._verdict}>"
+
+    def _repr_html_(self) -> str:
+        parts = (_html.remarks(f"{f.severity} [{f.code}]", [str(f)]) for f in self.findings)
+        facts = [("Found", self._verdict), ("Extent", self._extent)]
+        return _html.card(f"Audit of {self.platform}", facts, *parts)
+
+    @property
+    def _verdict(self) -> str:
+        bad = sum(each.severity == "impossible" for each in self.findings)
+        return f"{bad or 'nothing'} impossible, {len(self.findings) - bad or 'nothing'} doubtful"
+
+    @property
+    def _extent(self) -> str:
+        return f"{self.rates_checked:,} of {self.timings:,} timings could be held against a peak"
