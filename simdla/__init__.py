@@ -7,6 +7,7 @@ from simdla.formats.importer import import_platform
 from simdla.formats.platform_toml import bundled_platforms, load_platform, save_platform
 from simdla.graph import Graph, GraphBuilder, Tile
 from simdla.kernels import Access, Kernel
+from simdla.measure.calibration import calibrate
 from simdla.platform.model import (
     Cores,
     Gpu,
@@ -58,6 +59,7 @@ __all__ = [
     "audit",
     "bounds",
     "bundled_platforms",
+    "calibrate",
     "compare",
     "import_platform",
     "kernels",

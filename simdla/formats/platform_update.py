@@ -1,0 +1,81 @@
+"""Saving a platform over its own file, keeping what a person wrote there."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+import tomllib
+from pathlib import Path
+
+from simdla.errors import SimdlaError
+from simdla.formats.calibration_csv import format_calibration
+from simdla.formats.files import as_path, read_text, write_files
+from simdla.formats.platform_toml import save_platform
+from simdla.platform.model import Platform
+
+_HARDWARE = {"gpus": "gpu_devices", "links": "links", "routes": "routes"}
+_OWN_COMMENTS = ("simdla calibration version", "Source: ")
+
+
+def table_of(path: Path) -> Path:
+    """Return the CSV that holds, or will hold, the timings of the platform file at `path`.
+
+    Raises `SimdlaError` if that would be a file that has nothing to do with it.
+    """
+    reference = _reference(read_text(path)) if os.path.isfile(path) else None  # noqa: PTH113
+    if reference is not None:
+        return path.parent / as_path(reference)
+    table = path.with_suffix(".csv")
+    if os.path.lexists(table):
+        raise SimdlaError(
+            f"{table} exists, and the timings of {path} would overwrite it. "
+            "Move it, or choose another name."
+        )
+    return table
+
+
+def update_platform(stored: Platform | None, platform: Platform, path: Path, table: Path) -> None:
+    """Make the file that holds `stored`, if any, hold `platform`: whole, or not at all.
+
+    If the two differ only in timings and in a first set of GPUs, the TOML's text is kept, with
+    its comments, and at most added to.
+    """
+    text = None if stored is None else _extended(read_text(path), stored, platform, table.name)
+    if text is None:
+        save_platform(platform, path, calibration_path=table)
+        return
+    comments = [f"Source: {platform.source}"] if platform.source else []
+    for line in read_text(table).splitlines() if table.is_file() else ():
+        if line.startswith("#") and not line.lstrip("# ").startswith(_OWN_COMMENTS):
+            comments.append(line.removeprefix("#").strip())
+    files = {table: format_calibration(platform.calibration, comments=comments)}
+    write_files(files if text == read_text(path) else files | {path: text})
+
+
+def _extended(text: str, stored: Platform, platform: Platform, table: str) -> str | None:
+    """Return the text with what `platform` adds to `stored`, or None if adding is not enough."""
+    import tomli_w
+
+    added = {
+        key: name
+        for key, name in _HARDWARE.items()
+        if getattr(platform, name) and not getattr(stored, name)
+    }
+    changes = {name: getattr(platform, name) for name in (*added.values(), "calibration")}
+    if dataclasses.replace(stored, **changes) != platform:
+        return None
+    if _reference(text) is None:
+        text = tomli_w.dumps({"calibration": table}) + text
+    for key, name in added.items():
+        for part in getattr(platform, name):
+            values = {k: v for k, v in vars(part).items() if v not in (None, "")}
+            text = f"{text.rstrip()}\n\n[[{key}]]\n{tomli_w.dumps(values)}"
+    with contextlib.suppress(tomllib.TOMLDecodeError):  # as after a line `gpus = []`
+        tomllib.loads(text)
+        return text
+    return None
+
+
+def _reference(text: str) -> object:
+    return {key.lower(): value for key, value in tomllib.loads(text).items()}.get("calibration")

@@ -1,0 +1,330 @@
+"""Measuring this machine's kernels, into a new platform or one that exists."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import time
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+from simdla.errors import SimdlaError, SimdlaWarning, flag, real_number, whole_number
+from simdla.formats.files import PathLike, as_path
+from simdla.formats.platform_toml import load_platform
+from simdla.formats.platform_update import table_of, update_platform
+from simdla.kernels.model import checked_precision
+from simdla.measure import host as hosts
+from simdla.measure.cases import Case, cases
+from simdla.measure.crew import Crew
+from simdla.measure.estimates import TOLERANCE, Estimate
+from simdla.measure.provenance import Conditions, conditions_of, source
+from simdla.measure.sampling import Subject, sample
+from simdla.platform.model import Cores, Platform
+from simdla.platform.parts import ONE_CLASS
+from simdla.timing.merge import merged
+from simdla.timing.table import Timing
+
+if TYPE_CHECKING:
+    from simdla.measure.gpu import Device
+
+
+class Measurement(NamedTuple):
+    """One row as this run measured it, before any pooling."""
+
+    timing: Timing
+    estimate: Estimate
+    flops: float
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """All that one run of the calibration found."""
+
+    platform: Platform
+    measurements: tuple[Measurement, ...]
+    #: The CPU workers that were loaded, and the GPUs that were measured.
+    cpus: int
+    gpus: tuple[Device, ...]
+    #: The kernels asked for that have no routine on a GPU.
+    left_out: tuple[str, ...]
+    #: The CSV that was written, if any.
+    table: Path | None
+    seconds: float
+
+
+class _Kernel(Subject, Protocol):
+    first_call: dict[str, float]
+
+
+class _Job(NamedTuple):
+    case: Case
+    device: str
+    conditions: Conditions
+    subject: _Kernel
+
+
+def calibrate(
+    nb: int | Iterable[int],
+    *,
+    precision: str | Iterable[str] = "d",
+    kernels: str | Iterable[str] | None = None,
+    ib: int = 48,
+    cpus: int | None = None,
+    gpu: bool = False,
+    seconds: float = 60,
+    platform: Platform | PathLike | None = None,
+    path: PathLike | None = None,
+    replace: bool = False,
+    force: bool = False,
+    progress: Callable[[int, int], object] | None = None,
+) -> Platform:
+    """Time this machine's kernels at the tile sizes `nb`, and return it as a platform.
+
+    By default these are all the kernels that the algorithms call, on one worker for each usable
+    core, and with `gpu` on each GPU too. It takes at most about `seconds`, unless one call of
+    each kernel takes longer, and warns of the timings that were not stable by then.
+
+    The timings are added to `platform`, or else to the one in `path` if that file exists. A row
+    that is already there is pooled with the new one, unless `replace`. `path` is saved after
+    every kernel. `progress(done, total)` is called as often, with the budget's milliseconds.
+
+    Raises `SimdlaError` for a kernel whose result is wrong, for a platform that was not measured
+    on this kind of machine (unless `force`), and for rows measured under another load (unless
+    `replace`).
+    """
+    return measure(**locals()).platform
+
+
+def measure(
+    nb: int | Iterable[int],
+    *,
+    precision: str | Iterable[str] = "d",
+    kernels: str | Iterable[str] | None = None,
+    ib: int = 48,
+    cpus: int | None = None,
+    gpu: bool = False,
+    seconds: float = 60,
+    platform: Platform | PathLike | None = None,
+    path: PathLike | None = None,
+    replace: bool = False,
+    force: bool = False,
+    progress: Callable[[int, int], object] | None = None,
+) -> Outcome:
+    """Do what `calibrate` does, and return the details too."""
+    began = time.perf_counter()
+    seconds = real_number("seconds", seconds, positive=True)
+    gpu, replace, force = flag("gpu", gpu), flag("replace", replace), flag("force", force)
+    if progress is not None and not callable(progress):
+        raise SimdlaError(f"progress must be a function of (done, total), not {progress!r}.")
+    wanted = cases(
+        [whole_number("nb", size, 1) for size in _several("nb", nb)],
+        [checked_precision(letter) for letter in _several("precision", precision)],
+        whole_number("ib", ib, 1),
+        None if kernels is None else [str(name).lower() for name in _several("kernels", kernels)],
+    )
+    target = None if path is None else _checked_target(path)
+    stored = load_platform(target) if target and os.path.exists(target) else None  # noqa: PTH110
+    table = table_of(target) if target else None
+    base = _base(platform, stored, target)
+    host = hosts.describe()
+    if base is not None and not force:
+        _check_machine(base, host)
+    workers = _usual_load(base, host) if cpus is None else whole_number("cpus", cpus, int(not gpu))
+    seats = host.seats(workers)
+    base = base or _new_platform(host, workers, target)
+    with contextlib.ExitStack() as stack:
+        jobs, devices, left_out = [], [], ()
+        if gpu:
+            from simdla.measure import gpu as gpus
+
+            devices = gpus.survey()
+            base = gpus.equipped(base, devices)
+            left_out = gpus.left_out(wanted)
+        jobs = _jobs(wanted, host, stack.enter_context(Crew(seats)), devices)
+        kept = _poolable(base, jobs, replace=replace, force=force)
+        found: dict[object, Measurement] = {}
+        result, total = base, math.ceil(1000 * seconds)
+        for index, estimates in sample([j.subject for j in jobs], seconds - _since(began)):
+            for unit, estimate in estimates.items():
+                row = _row(jobs[index], unit, estimate, base)
+                found[row.key] = Measurement(row, estimate, jobs[index].case.call.flops)
+            rows = merged(kept, (each.timing for each in found.values()))
+            rows = tuple(row for row in rows if row.key in found)
+            result = base.replace(calibration=merged(base.calibration, rows, replace=True))
+            if target and table:
+                update_platform(stored, result, target, table)
+                stored = result
+            if progress:
+                progress(min(math.ceil(1000 * _since(began)), total - 1), total)
+    if progress:
+        progress(total, total)
+    measurements = tuple(found.values())
+    _warn(measurements, result, workers)
+    return Outcome(result, measurements, workers, tuple(devices), left_out, table, _since(began))
+
+
+def _since(began: float) -> float:
+    return time.perf_counter() - began
+
+
+def _several(what: str, given: object) -> list[Any]:
+    if isinstance(given, str):
+        values: list[Any] = [word.strip() for word in given.split(",") if word.strip()]
+    else:
+        many = isinstance(given, Iterable) and getattr(given, "ndim", 1)
+        values = list(given) if many and isinstance(given, Iterable) else [given]
+    if not values:
+        raise SimdlaError(f"{what} is empty. Give at least one.")
+    return values
+
+
+def _checked_target(path: PathLike) -> Path:
+    target = as_path(path)
+    if target.suffix.lower() != ".toml":
+        raise SimdlaError(f"a platform goes in a .toml file, such as mybox.toml, not {target}.")
+    if not os.access(target.parent, os.W_OK):
+        raise SimdlaError(
+            f"cannot write {target}: its folder is missing or read-only. Choose another path."
+        )
+    return target
+
+
+def _base(given: object, stored: Platform | None, target: Path | None) -> Platform | None:
+    """Return the platform to add to."""
+    if given is None:
+        return stored
+    base = given if isinstance(given, Platform) else load_platform(given)  # type: ignore[arg-type]
+    if stored and not {row.key for row in stored.calibration} <= {r.key for r in base.calibration}:
+        raise SimdlaError(
+            f"{target} has timings that the platform given lacks, and they would be lost. "
+            "Leave the platform out to add to that file, or choose another path."
+        )
+    return base
+
+
+def _check_machine(platform: Platform, host: hosts.Host) -> None:
+    rows = [row for row in platform.calibration if row.device == "cpu"]
+    machines = {each.device for each in map(conditions_of, rows) if each}
+    if rows and host.identity not in machines:
+        origin = f"on {min(machines)}" if machines else "by something other than calibrate"
+        raise SimdlaError(
+            f"{platform.name} was timed {origin}, and this machine is {host.identity}. "
+            "Calibrate into a new file, or force it (--force) if they are the same machine."
+        )
+
+
+def _usual_load(platform: Platform | None, host: hosts.Host) -> int:
+    """Return the load of the platform's earlier timings here, or else the usable cores."""
+    rows = platform.calibration if platform else ()
+    known = (conditions_of(row) for row in rows if row.device == "cpu")
+    loads = Counter(each.workers for each in known if each and each.device == host.identity)
+    return loads.most_common(1)[0][0] if loads else host.cores
+
+
+def _new_platform(host: hosts.Host, workers: int, target: Path | None) -> Platform:
+    classes = Counter(seat.unit for seat in host.threads[: max(workers, host.cores)])
+    return Platform(
+        name=target.stem if target else "this-machine",
+        description=host.identity,
+        source="simdla calibrate",
+        cores=tuple(Cores(name, count) for name, count in classes.items()),
+        use_cpus=workers if 0 < workers < host.cores else None,
+    )
+
+
+def _jobs(wanted: list[Case], host: hosts.Host, crew: Crew, devices: list[Device]) -> list[_Job]:
+    from simdla.measure import cpu
+    from simdla.measure.specimens import Specimens
+
+    workers = len(crew.seats)
+    size = cpu.arena_bytes(wanted, host, max(workers, 1))
+    arenas = cpu.make_arenas(crew, size)
+    specimens = {key: Specimens(*key) for key in {(c.nb, c.call.precision) for c in wanted}}
+    jobs = []
+    for case in wanted:
+        own = specimens[case.nb, case.call.precision]
+        if workers:
+            subject = cpu.CpuKernel(case, own, crew, arenas)
+            jobs.append(_Job(case, "cpu", Conditions(host.identity, workers), subject))
+        for device in devices:
+            if kernel := device.kernel(case, own):
+                jobs.append(_Job(case, "gpu", Conditions(device.title, 1), kernel))
+    if not jobs:
+        raise SimdlaError("none of those kernels has a GPU routine. Leave cpus out to time them.")
+    return jobs
+
+
+def _poolable(base: Platform, jobs: list[_Job], *, replace: bool, force: bool) -> list[Timing]:
+    """Return the rows that new ones may be pooled with. The others give way to new ones."""
+    if replace:
+        return []
+    planned: dict[object, set[Conditions]] = {}
+    for job in jobs:
+        call = job.case.call
+        key = call.name, call.kernel.variant, call.precision, job.device
+        planned.setdefault((*key, _blank_row(job).shape), set()).add(job.conditions)
+    kept = []
+    for row in base.calibration:
+        now = planned.get((*row.key[:4], row.shape))
+        if now and conditions_of(row) in now:
+            kept.append(row)
+        elif now and not force:
+            raise SimdlaError(
+                f"{base.name} has {row} from other conditions ({row.source or 'no source'}) "
+                f"than these ({min(now).device}; {min(now).workers} at once), so the two cannot "
+                "be pooled. Replace it (--replace), or calibrate into a new file."
+            )
+    return kept
+
+
+def _blank_row(job: _Job, **values: Any) -> Timing:
+    call, nb = job.case.call, job.case.nb
+    return Timing(
+        kernel=call.name,
+        variant=call.kernel.variant,
+        precision=call.precision,
+        device=job.device,
+        nb=nb,
+        n=0 if call.shape.n == nb else call.shape.n,
+        ib=call.shape.ib,
+        **{"mean_s": 1.0, **values},
+    )
+
+
+def _row(job: _Job, unit: str, estimate: Estimate, platform: Platform) -> Timing:
+    if job.device == "cpu" and unit != ONE_CLASS and unit not in [c.name for c in platform.cores]:
+        raise SimdlaError(
+            f"this machine has {unit} cores, but {platform.name} has no class of that name. "
+            "Add it to the platform's cores, or calibrate into a new file."
+        )
+    return _blank_row(
+        job,
+        unit="" if unit == ONE_CLASS else unit,
+        mean_s=estimate.mean,
+        std_s=estimate.std,
+        samples=estimate.samples,
+        first_call_s=job.subject.first_call[unit],
+        source=source(job.conditions, estimate),
+    )
+
+
+def _warn(measurements: Sequence[Measurement], platform: Platform, workers: int) -> None:
+    messages = []
+    if loose := [each.timing.kernel for each in measurements if not each.estimate.stable]:
+        messages.append(
+            f"{len(loose)} of {len(measurements)} timings were not known to {TOLERANCE:.0%} when "
+            f"the time ran out ({', '.join(dict.fromkeys(loose))}). Allow more seconds, or "
+            "calibrate while the machine is otherwise idle."
+        )
+    if workers and not platform.cpus <= workers <= platform.cpus + platform.gpus:
+        messages.append(
+            f"the kernels were timed on {workers} at once, but {platform.name} uses "
+            f"{platform.cpus} CPU workers by default. Set its cpus to match."
+        )
+    for message in messages:
+        warnings.warn(message, SimdlaWarning, stacklevel=4)

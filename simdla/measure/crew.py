@@ -1,0 +1,96 @@
+"""One thread for each worker, all kept busy for as long as any call is being timed."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Self
+
+from simdla.measure.estimates import Sample
+from simdla.measure.host import Seat
+
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
+
+#: Given a worker's number, gets it ready and returns an endless series of timed calls.
+Work = Callable[[int], Iterator[Sample]]
+
+
+class Crew:
+    """The workers, as a context manager. Inside it, BLAS uses one thread for each call."""
+
+    def __init__(self, seats: Sequence[Seat]) -> None:
+        self.seats = tuple(seats)
+        self._stack = contextlib.ExitStack()
+        self._threads: list[ThreadPoolExecutor] = []
+
+    def __enter__(self) -> Self:
+        from concurrent.futures import ThreadPoolExecutor
+
+        import scipy.linalg  # noqa: F401 (only the libraries already loaded can be limited)
+        from threadpoolctl import ThreadpoolController
+
+        libraries = ThreadpoolController()
+        self._stack.enter_context(libraries.limit(limits=1))
+
+        def settle(seat: Seat) -> None:
+            libraries.select(user_api="openmp").limit(limits=1)  # OpenMP's limit is per thread
+            if seat.processor is not None:
+                with contextlib.suppress(OSError):
+                    os.sched_setaffinity(0, {seat.processor})
+
+        # A worker keeps its thread, and so its core and the memory that it touched first.
+        self._threads = [
+            self._stack.enter_context(ThreadPoolExecutor(1, initializer=settle, initargs=(seat,)))
+            for seat in self.seats
+        ]
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def each(self, job: Callable[[int], object]) -> None:
+        """Run `job` once on every worker, given its number, and wait for all."""
+        for future in [thread.submit(job, n) for n, thread in enumerate(self._threads)]:
+            future.result()
+
+    def run(self, work: Work, seconds: float) -> list[Sample]:
+        """Return the calls that the workers start within `seconds`: at least one each.
+
+        They start together. One that has finished goes on with calls that do not count, so that
+        the others' last calls meet the same load as their first.
+        """
+        start, over = threading.Barrier(len(self.seats)), threading.Event()
+        samples: list[list[Sample]] = [[] for _ in self.seats]
+        finished: list[int] = []
+
+        def job(worker: int) -> None:
+            try:
+                calls = work(worker)
+                start.wait()
+                end = time.perf_counter() + seconds
+                while not over.is_set():
+                    samples[worker].append(next(calls))
+                    if time.perf_counter() >= end:
+                        break
+                finished.append(worker)
+                while len(finished) < len(self.seats) and not over.is_set():
+                    next(calls)
+            except threading.BrokenBarrierError:
+                pass  # whoever broke it has the cause
+            except BaseException:
+                stop()
+                raise
+
+        def stop() -> None:
+            over.set()
+            start.abort()
+
+        try:
+            self.each(job)
+        finally:
+            stop()
+        return [sample for own in samples for sample in own]
