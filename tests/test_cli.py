@@ -40,7 +40,7 @@ def test_version_names_the_build(cli):
 
 
 @pytest.mark.parametrize(
-    "line", ["", "-h", "run --help", "compare -h", "list -h", "show -h", "import -h"]
+    "line", ["", "-h", "run --help", "compare -h", "list -h", "show -h", "import -h", "audit -h"]
 )
 def test_help(cli, line):
     out, err = cli(line)

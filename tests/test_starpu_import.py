@@ -101,7 +101,7 @@ def test_old_and_unsampled_entries_and_second_implementations(tmp_path):
     old = square(30, 1, 33).split("\t")
     first = [square(10, 1, 11), square(20, 1, 29), "\t".join(old[:2] + old[3:])]
     second = [square(10, 1, 19), square(20, 1, 22), square(30, 1, 0, samples=0)]
-    platform = import_platform(write(tmp_path, {POTRF: model({(CPU, 0): (first, second)})}))
+    platform, _ = imported(write(tmp_path, {POTRF: model({(CPU, 0): (first, second)})}))
     times = {row.nb: row.mean_s for row in rows(platform, "potrf")}
     assert times == {10: 11e-6, 20: 22e-6, 30: 33e-6}
 
@@ -304,7 +304,7 @@ def test_each_gpu_takes_its_best_numa_node(tmp_path):
         "bus/box.bandwidth": matrix([[0, 99, 8, 3], [99, 0, 4, 7], [9, 2, 0, 1], [5, 6, 1, 0]]),
         "bus/box.latency": matrix([[0, 0, 1, 2], [0, 0, 3, 4], [5, 6, 0, 9], [7, 8, 9, 0]]),
     }
-    platform = import_platform(write(tmp_path, files), gpu_model="v100")
+    platform, _ = imported(write(tmp_path, files), gpu_model="v100")
     assert {
         ends: (route.expected_bandwidth, route.expected_latency)
         for ends, route in routes(platform).items()
@@ -351,7 +351,7 @@ def test_starpus_own_examples(shared_data):
 
 
 def test_a_real_host_with_two_numa_nodes_and_no_xml(shared_data):
-    platform = import_platform(shared_data / "starpu-sampling/chameleon-a100", gpu_model="a100")
+    platform, _ = imported(shared_data / "starpu-sampling/chameleon-a100", gpu_model="a100")
     assert (platform.cpus, platform.gpus) == (46, 2)
     assert routes(platform)["host", "gpu0"].expected_bandwidth == 25.4842e9
     assert Link("Host", 25.92198e9) in platform.links

@@ -14,6 +14,8 @@ _DOUBTFUL = {
     "extrapolated": "extrapolated outside the sizes measured",
     "estimated": "estimated, having never been measured",
 }
+#: A call counts if it takes this share of the longest one's time on its kind of device.
+_COUNTS = 0.25
 
 
 class Used(NamedTuple):
@@ -59,9 +61,13 @@ def warnings_on(used: list[Used], platform: str) -> tuple[str, ...]:
 
 
 def _guessed(used: list[Used]) -> list[str]:
-    """The kernels whose largest call is a guess. A thin border tile hardly moves a makespan."""
-    largest: dict[str, float] = {}
+    """The kernels with a guessed time that counts. A thin border tile hardly moves a makespan."""
+    longest: dict[str, float] = {}
     for each in used:
-        largest[each.call.name] = max(each.call.bytes, largest.get(each.call.name, 0.0))
-    names = (u.call.name for u in used if u.duration.guess and u.call.bytes == largest[u.call.name])
+        longest[each.device] = max(each.duration.seconds, longest.get(each.device, 0.0))
+    names = (
+        each.call.name
+        for each in used
+        if each.duration.guess and each.duration.seconds >= _COUNTS * longest[each.device]
+    )
     return list(dict.fromkeys(names))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from simdla.kernels import catalogue
@@ -41,15 +41,25 @@ def leave_shape_out(calibration: Sequence[Timing]) -> list[Trial]:
     return trials
 
 
-def predict_from(calibration: Sequence[Timing], keep: Callable[[Shape], bool]) -> list[Trial]:
+def predict_from(
+    calibration: Sequence[Timing],
+    keep: Callable[[Shape], bool],
+    gpu_models: Mapping[str, str] | None = None,
+) -> list[Trial]:
     """Predict the catalogue kernels' other shapes from only those that `keep` accepts."""
     calls = _calls(calibration)
     kept = [row for row, call in calls if keep(call.shape)]
-    return list(_trials(kept, [(row, call) for row, call in calls if not keep(call.shape)]))
+    return list(
+        _trials(kept, [(row, call) for row, call in calls if not keep(call.shape)], gpu_models)
+    )
 
 
-def _trials(kept: list[Timing], hidden: list[tuple[Timing, Call]]) -> Iterator[Trial]:
-    model = TimingModel(kept)
+def _trials(
+    kept: list[Timing],
+    hidden: list[tuple[Timing, Call]],
+    gpu_models: Mapping[str, str] | None = None,
+) -> Iterator[Trial]:
+    model = TimingModel(kept, gpu_models)
     for row, call in hidden:
         predicted = model.duration(call, row.device, row.unit)
         if predicted is not None:

@@ -13,6 +13,7 @@ from simdla.kernels import Call
 from simdla.platform.machine import Machine, Worker
 from simdla.platform.model import Platform
 from simdla.platform.parts import gpu_name
+from simdla.timing.merge import blended
 from simdla.timing.model import Duration, TimingModel
 from simdla.units import format_bytes
 
@@ -29,6 +30,8 @@ class Plan:
     extended: tuple[str, ...]
     #: Per form of the graph's flow, then per worker; None where the worker may not run it.
     durations: tuple[tuple[Duration | None, ...], ...]
+    #: The same, as schedulers expect them.
+    forecasts: tuple[tuple[Duration | None, ...], ...]
     #: Sentences on what the options came to.
     notes: tuple[str, ...]
 
@@ -48,12 +51,19 @@ def make_plan(
         )
     model = timing_model(platform)
     lifted, notes = _extended_kernels(graph, platform, machine, model, extended)
-    durations = []
-    for call in graph._flow.calls:
-        barred = call.name in platform.cpu_only and call.name not in lifted
-        durations.append(_durations(call, machine.workers, model, barred, forcegpu))
+    barred = set(platform.cpu_only).difference(lifted)
+
+    def by_form(times: TimingModel) -> tuple[tuple[Duration | None, ...], ...]:
+        return tuple(
+            _durations(call, machine.workers, times, call.name in barred, forcegpu)
+            for call in graph._flow.calls
+        )
+
+    durations = forecasts = by_form(model)
+    if platform.runtime.blended_forecasts:
+        forecasts = by_form(TimingModel(blended(platform.calibration)))
     plan = Plan(
-        graph, platform, machine, forcegpu, lifted, tuple(durations), (*machine.notes, *notes)
+        graph, platform, machine, forcegpu, lifted, durations, forecasts, (*machine.notes, *notes)
     )
     if problems := [*_unrunnable(plan, model), *_oversized(plan)]:
         raise SimdlaError(" ".join(problems))

@@ -14,8 +14,8 @@ from simdla.formats.starpu.simgrid import Device, Topology
 from simdla.platform.catalogue import gpu_names, gpu_spec
 from simdla.platform.machine import Link
 from simdla.platform.model import Cores, Gpu, Network, Platform, Route
-from simdla.timing.findings import LinkDoubt
 from simdla.platform.topology import DEFAULT_BANDWIDTH, DEFAULT_GPU_MEMORY, DEFAULT_LATENCY
+from simdla.timing.findings import LinkDoubt
 
 T = TypeVar("T")
 
