@@ -145,17 +145,17 @@ def _forms(setup: Setup, figure: str) -> list[Form]:
     flow = plan.graph._flow
     memories = [worker.memory for worker in plan.machine.workers]
     forms = []
-    for call, modes, durations, spreads in zip(
-        flow.calls, flow.modes, plan.durations, setup.spreads, strict=True
+    for call, modes, *rows in zip(
+        flow.calls, flow.modes, plan.durations, plan.forecasts, setup.spreads, strict=True
     ):
         form = Form(call.name, modes)
-        for memory, duration, spread in zip(memories, durations, spreads, strict=True):
+        for memory, duration, forecast, spread in zip(memories, *rows, strict=True):
             if duration is None:
                 form.add_worker(memory, NEVER, NEVER, 0.0, 0.0)
                 continue
             seconds = getattr(duration, figure)
             first_call = duration.first_call if setup.cold else None
             extra = 0.0 if first_call is None else first_call - duration.seconds
-            form.add_worker(memory, seconds, seconds, spread, extra)
+            form.add_worker(memory, getattr(forecast, figure), seconds, spread, extra)
         forms.append(form)
     return forms

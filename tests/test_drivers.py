@@ -1,7 +1,9 @@
 """The runtime's threads: the GPU pipeline, fixed costs, commuting locks and the window."""
 
 import pytest
-from toys import Sketch, machine, order, rows, starts
+from toys import Sketch, free_runtime, machine, order, rows, starts
+
+import simdla
 
 MIB = 2**20
 TIMES = {"cpu": (1, None), "gpu": (None, 1), "slow": (10, None), "long": (None, 10)}
@@ -141,3 +143,24 @@ def test_submission_pauses_above_the_window_until_its_low_mark(low, submitted):
 def test_a_window_can_be_lifted():
     graph = Sketch().window(1).task("cpu", times=3).window(None).task("cpu", times=2)
     assert list(graph.run(machine(TIMES, cpus=1)).tasks["submitted"]) == [0, 0, 1, 1, 1]
+
+
+def test_idle_cores_shorten_a_task_and_the_bound_allows_for_it():
+    platform = machine({"k": (10.0, None)}, cpus=3, core_contention=0.2)
+    for cpus, seconds in ((1, [8] * 4), (3, [8, 9, 10, 10]), (4, [8, 9, 10, 10])):
+        graph = Sketch().task("k", times=4).build()
+        result = simdla.simulate(graph, platform.replace(cpus=cpus), "eager")
+        assert list(result.tasks.end - result.tasks.start) == pytest.approx(seconds)
+        assert result.lower_bound <= result.makespan
+
+
+def test_blended_forecasts_hide_the_classes_of_core_from_the_scheduler():
+    rows = [
+        simdla.Timing(kernel="k", device="cpu", nb=1, unit=unit, mean_s=seconds)
+        for unit, seconds in (("slow", 9.0), ("fast", 1.0))
+    ]
+    cores = [simdla.Cores("slow", 1), simdla.Cores("fast", 1)]
+    for blended, makespan in ((False, 2), (True, 9)):
+        runtime = free_runtime(blended_forecasts=blended)
+        platform = simdla.Platform(cores=cores, calibration=rows, runtime=runtime)
+        assert Sketch().task("k", times=2).run(platform, "dm").makespan == makespan

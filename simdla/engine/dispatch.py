@@ -19,6 +19,7 @@ class Dispatcher:
         self.coherence = policy.view.coherence
         self.view.pools = [Queue(policy.by_priority) for _ in range((ON_CPU | ON_GPU) + 1)]
         self.queued: i64 = 0  # ready tasks that no worker has taken
+        self.busy_cores: i64 = 0  # those that are running a kernel
         self._arrivals: i64 = 0
 
     def place(self, task: Task, releaser: i64) -> None:

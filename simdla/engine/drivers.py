@@ -47,6 +47,8 @@ class Driver(Worker):
         self._done = done
         self._warm: set[str] = set()  # the kernels that have paid for their first call here
         self._depth: int = settings.pipeline_depth
+        self._full_load: i64 = machine.full_load
+        self._relief: float = machine.relief_per_idle_core()
         self._poll_s: float = settings.poll_s
         self._fetch_s: float = settings.fetch_s
         self._launch_s: float = settings.launch_s
@@ -59,8 +61,11 @@ class Driver(Worker):
             if task is not None and task.missing == 0:
                 self._accept_inputs(task)
                 self._announce_start(task)
-                self._run(task, self.calendar.now)
+                self._dispatcher.busy_cores += 1
+                idle = max(self._full_load - self._dispatcher.busy_cores, 0)
+                self._run(task, self.calendar.now, 1.0 - self._relief * float(idle))
                 yield task.end
+                self._dispatcher.busy_cores -= 1
                 for due in self._finish(task):
                     yield due
                 continue
@@ -88,7 +93,7 @@ class Driver(Worker):
                 if self.blocks_for(self._launch_s):
                     yield self.until
                 free_at = launched[-1].end if len(launched) > 0 else 0.0
-                self._run(task, max(self.calendar.now, free_at))
+                self._run(task, max(self.calendar.now, free_at), 1.0)
                 launched.append(task)
             if len(launched) > 0 and launched[0].end <= self.calendar.now:
                 for due in self._finish(launched.pop(0)):
@@ -161,8 +166,8 @@ class Driver(Worker):
         self.note_started(task)
         self._dispatcher.policy.started(task.id, self.index)
 
-    def _run(self, task: Task, start: float) -> None:
-        seconds = task.duration(self.index)
+    def _run(self, task: Task, start: float, scale: float) -> None:
+        seconds = task.duration(self.index) * scale
         first_call = task.form.first_call[self.index]
         if first_call != 0.0 and task.form.kernel not in self._warm:
             self._warm.add(task.form.kernel)

@@ -83,3 +83,9 @@ class Machine:
     runtime: RuntimeSettings
     #: Sentences on what is a what-if here, such as cloned GPUs.
     notes: tuple[str, ...] = ()
+    #: How many CPU workers were busy when the kernels were timed: all that the machine has.
+    full_load: int = 1
+
+    def relief_per_idle_core(self) -> float:
+        """The share of a CPU task's time that each idle core takes off."""
+        return self.runtime.core_contention / max(self.full_load - 1, 1)

@@ -150,9 +150,9 @@ class Platform:
             units += [cores.name] * (room if cores is self.cores[-1] else min(room, cores.count))
         workers += [Worker(f"cpu{index}", "cpu", HOST, unit) for index, unit in enumerate(units)]
         notes = self._notes(topology)
-        return Machine(
-            tuple(workers), tuple(memories), links, paths, self.network, self.runtime, notes
-        )
+        full_load = max(self._core_count - len(self.gpu_devices), 1)
+        parts = tuple(workers), tuple(memories), links, paths
+        return Machine(*parts, self.network, self.runtime, notes, full_load)
 
     def __repr__(self) -> str:
         model = f" ({self.gpu_model})" if self.gpu_model else ""

@@ -45,6 +45,12 @@ class RuntimeSettings:
     max_idle_transfers: int = 1
     #: Whether schedulers may move a task's inputs before a worker takes it.
     prefetch: bool = True
+    #: Whether schedulers expect one time for all classes of core and all variants of a kernel,
+    #: as StarPU does on real machines, where they share one performance model.
+    blended_forecasts: bool = False
+    #: Cores slow each other down. Timings hold with all of them busy; a task that starts with
+    #: all the others idle is shorter by this share, and in between in proportion.
+    core_contention: float = 0.0
     #: The share of a GPU's memory that holds tiles.
     usable_gpu_memory: float = 0.9
     #: When less than the first share of a GPU's buffers is clean, write back up to the second.
@@ -65,8 +71,12 @@ class RuntimeSettings:
             values[name] = real_number(name, values[name], positive=name == "usable_gpu_memory")
             if values[name] > 1:
                 raise SimdlaError(f"{name} is a share, so at most 1, not {values[name]}.")
-        if not isinstance(self.prefetch, bool):
-            raise SimdlaError(f"prefetch must be true or false, not {self.prefetch!r}.")
+        if real_number("core_contention", self.core_contention) >= 1:
+            raise SimdlaError(f"core_contention is a share below 1, not {self.core_contention}.")
+        values["core_contention"] = float(self.core_contention)
+        for name in ("prefetch", "blended_forecasts"):
+            if not isinstance(values[name], bool):
+                raise SimdlaError(f"{name} must be true or false, not {values[name]!r}.")
         for low, high in (
             ("small_buffer_bytes", "chunk_bytes"),
             ("min_clean_share", "target_clean_share"),

@@ -99,7 +99,11 @@ class Workload:
 
 
 def _times(setup: Setup, worker: int) -> list[tuple[float, float, float]]:
-    """Per form: its mean time on the worker, its spread, and what a first call saves."""
+    """Per form: its mean time on the worker at best, its spread, and what a first call saves."""
+    machine = setup.plan.machine
+    least = 1.0
+    if machine.workers[worker].device == "cpu":
+        least -= machine.relief_per_idle_core() * (machine.full_load - 1)
     times = []
     for durations, spreads in zip(setup.plan.durations, setup.spreads, strict=True):
         if (duration := durations[worker]) is None:
@@ -107,7 +111,7 @@ def _times(setup: Setup, worker: int) -> list[tuple[float, float, float]]:
             continue
         first = duration.first_call if setup.cold else None
         saving = 0.0 if first is None else max(duration.seconds - first, 0.0)
-        times.append((duration.seconds, spreads[worker], saving))
+        times.append((duration.seconds * least, spreads[worker], saving))
     return times
 
 

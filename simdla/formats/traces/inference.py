@@ -10,7 +10,12 @@ from itertools import pairwise
 import numpy as np
 
 from simdla.errors import SimdlaWarning
-from simdla.formats.traces.inference_times import back_to_back_gaps, core_classes, kernel_times
+from simdla.formats.traces.inference_times import (
+    back_to_back_gaps,
+    core_classes,
+    core_contention,
+    kernel_times,
+)
 from simdla.formats.traces.model import Trace, TracedTransfer
 from simdla.platform.model import Cores, Gpu, Link, Platform, Route, RuntimeSettings
 from simdla.platform.parts import HOST_NAME, gpu_name
@@ -35,7 +40,7 @@ def infer_platform(trace: Trace, *, gpu_model: str | None = None) -> Platform:
         gpu_devices=(_gpu(gpu_model, assumed),) * gpus if gpus else (),
         links=links,
         routes=routes,
-        runtime=_runtime(trace),
+        runtime=_runtime(trace, classes),
         calibration=calibration,
         cold=any(timing.first_call_s is not None for timing in calibration),
         home=_has_homes(trace),
@@ -119,9 +124,10 @@ def _bandwidth(transfers: list[TracedTransfer]) -> float:
     return float(f"{np.quantile(rates, 0.75):.4g}")
 
 
-def _runtime(trace: Trace) -> RuntimeSettings:
-    """StarPU's default costs, but for the two that a trace shows."""
-    settings = RuntimeSettings()
+def _runtime(trace: Trace, classes: dict[int, str]) -> RuntimeSettings:
+    """StarPU as it runs on hardware, with default costs but for those that a trace shows."""
+    contention = core_contention(trace, classes)
+    settings = RuntimeSettings(blended_forecasts=True, core_contention=contention)
     times = [task.submitted for task in trace.tasks if task.submitted is not None]
     pauses = np.diff(times)
     if len(pauses) >= _ENOUGH and np.median(pauses) > 0:

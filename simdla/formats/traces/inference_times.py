@@ -20,6 +20,11 @@ _CLASS_GAP = 1.3
 _LEAST_TASKS = 5
 #: A first call is set apart if it takes this many times the steady time, and is no usual outlier.
 _FIRST_CALL = 1.5
+#: The same on a core, whose first task is often somewhat slow whatever its kernel. That is a cost
+#: per core: charged for each kernel on each core, it would be counted several times.
+_FIRST_CALL_ON_CORE = 3.0
+#: The mean share of idle cores up to which a run counts as fully loaded.
+_MOSTLY_BUSY = 0.1
 #: The clock's resolution: what a task that was recorded with no duration is taken to last.
 _LEAST_SECONDS = 1e-9
 
@@ -113,10 +118,10 @@ def kernel_times(trace: Trace, classes: dict[int, str], assumed: list[str]) -> t
         )
     hidden = {"cpu": 0.0, "gpu": _hidden_gpu_time(trace)}
     timings = []
-    only_first = {}
+    only_first: dict[str, None] = {}
     for key in sorted(first.keys() | later.keys()):
         timed, device, unit = key
-        steady, first_call = _split_first_calls(first[key], later[key])
+        steady, first_call = _split_first_calls(first[key], later[key], device)
         if device == "gpu" and not later[key]:
             only_first[timed.kernel] = None
         # A late look at a GPU lengthens one task and shortens the next, so the mean keeps all
@@ -145,11 +150,14 @@ def kernel_times(trace: Trace, classes: dict[int, str], assumed: list[str]) -> t
     return tuple(timings)
 
 
-def _split_first_calls(first: list[float], later: list[float]) -> tuple[list[float], float | None]:
+def _split_first_calls(
+    first: list[float], later: list[float], device: str
+) -> tuple[list[float], float | None]:
     """Return the steady samples, and the time of a first call if that is clearly longer."""
     if first and later:
         typical = float(np.median(first))
-        if typical > max(_FIRST_CALL * np.median(later), np.quantile(later, 0.95)):
+        factor = _FIRST_CALL if device == "gpu" else _FIRST_CALL_ON_CORE
+        if typical > max(factor * np.median(later), np.quantile(later, 0.95)):
             return later, float(f"{typical:.7g}")
     return first + later, None
 
@@ -164,6 +172,31 @@ def _hidden_gpu_time(trace: Trace) -> float:
         return 0.0
     # Far longer gaps are waits for data, which the simulation finds by itself.
     return float(gaps[gaps <= 5 * np.median(gaps)].mean())
+
+
+def core_contention(trace: Trace, classes: dict[int, str]) -> float:
+    """How much shorter a core's tasks are when the other cores are idle; 0 if it does not show.
+
+    It is the slope of a task's time, over its kernel's mean, against the share of idle cores.
+    That needs a run which kept the cores busy, so that its means are those of a full machine.
+    """
+    tasks = [task for task in trace.tasks if task.worker in classes]
+    if len(classes) < 2 or not tasks:
+        return 0.0
+    starts, ends = np.array([(task.start, task.end) for task in tasks]).T
+    # A core that is between two tasks at that instant is not idle, so look at the task's middle.
+    middles = (starts + ends) / 2
+    busy = np.searchsorted(np.sort(starts), middles) - np.searchsorted(np.sort(ends), middles)
+    idle = np.clip((len(classes) - busy) / (len(classes) - 1), 0, 1)
+    if idle.mean() > _MOSTLY_BUSY or (idle > 0.5).sum() < 2 * _LEAST_TASKS:
+        return 0.0
+    ids: dict[object, int] = {}
+    kinds = np.array([ids.setdefault((_timed(t.call), classes[t.worker]), len(ids)) for t in tasks])
+    seconds = np.array([_seconds(task) for task in tasks])
+    relative = seconds / (np.bincount(kinds, seconds) / np.bincount(kinds))[kinds]
+    (slope, _), covariance = np.polyfit(idle, relative, 1, cov=True)
+    is_clear = -slope > 3 * math.sqrt(covariance[0, 0])
+    return round(min(float(-slope), 0.5), 3) if is_clear else 0.0
 
 
 def back_to_back_gaps(trace: Trace, device: str) -> list[float]:
