@@ -8,6 +8,9 @@ from simdla.formats.platform_toml import bundled_platforms, load_platform, save_
 from simdla.graph import Graph, GraphBuilder, Tile
 from simdla.kernels import Access, Kernel
 from simdla.measure.calibration import calibrate
+from simdla.measure.custom import add_timings, time_kernel
+from simdla.measure.report import Validation
+from simdla.measure.validation import validate
 from simdla.platform.model import (
     Cores,
     Gpu,
@@ -27,6 +30,7 @@ from simdla.simulation import simulate
 from simdla.studies.auditing import audit
 from simdla.studies.comparison import Comparison, compare
 from simdla.studies.repetition import Repetition, repeat
+from simdla.studies.replay import Replay, replay
 from simdla.timing.findings import Audit
 from simdla.timing.ranks import upward_ranks
 
@@ -47,6 +51,7 @@ __all__ = [
     "Network",
     "Platform",
     "Repetition",
+    "Replay",
     "Result",
     "Route",
     "RuntimeSettings",
@@ -55,6 +60,8 @@ __all__ = [
     "SimdlaWarning",
     "Tile",
     "Timing",
+    "Validation",
+    "add_timings",
     "algorithms",
     "audit",
     "bounds",
@@ -67,11 +74,14 @@ __all__ = [
     "load_platform",
     "plot_graph",
     "repeat",
+    "replay",
     "save_graph",
     "save_platform",
     "save_trace",
     "save_transfers",
     "schedulers",
     "simulate",
+    "time_kernel",
     "upward_ranks",
+    "validate",
 ]

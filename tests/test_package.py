@@ -35,8 +35,9 @@ PUBLIC = {
         Network Platform Repetition Result Route RuntimeSettings Scheduler SimdlaError SimdlaWarning
         Tile Timing algorithms bounds bundled_platforms compare import_platform kernels load_graph
         load_platform plot_graph repeat save_graph save_platform save_trace save_transfers
-        schedulers simulate upward_ranks
-        calibrate Audit audit""",
+        Replay replay
+        schedulers simulate upward_ranks Validation validate
+        add_timings time_kernel calibrate Audit audit""",
     "simdla.algorithms": """gemm geqrf get getrf_nopiv lauum names poinv posv potrf potri potrs
         syrk trsm trtri""",
     "simdla.kernels": "Access Call Kernel Shape find get names",

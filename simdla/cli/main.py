@@ -19,10 +19,13 @@ from simdla.errors import SimdlaError, SimdlaWarning, unknown_name
 _COMMANDS = {
     "run": "run",
     "compare": "compare",
+    "replay": "replay",
     "list": "listing",
     "show": "show",
     "import": "importing",
+    "calibrate": "calibrate",
     "audit": "audit",
+    "validate": "validate",
 }
 
 _BAD_INPUT = 2

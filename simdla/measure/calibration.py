@@ -22,7 +22,7 @@ from simdla.measure import host as hosts
 from simdla.measure.cases import Case, cases
 from simdla.measure.crew import Crew
 from simdla.measure.estimates import TOLERANCE, Estimate
-from simdla.measure.provenance import Conditions, conditions_of, source
+from simdla.measure.provenance import Conditions, blank_timing, conditions_of, timing_of
 from simdla.measure.sampling import Subject, sample
 from simdla.platform.model import Cores, Platform
 from simdla.platform.parts import ONE_CLASS
@@ -138,13 +138,14 @@ def measure(
     seats = host.seats(workers)
     base = base or _new_platform(host, workers, target)
     with contextlib.ExitStack() as stack:
-        jobs, devices, left_out = [], [], ()
+        devices: list[Device] = []
+        left_out: tuple[str, ...] = ()
         if gpu:
             from simdla.measure import gpu as gpus
 
             devices = gpus.survey()
             base = gpus.equipped(base, devices)
-            left_out = gpus.left_out(wanted)
+            left_out = gpus.left_out(wanted, devices)
         jobs = _jobs(wanted, host, stack.enter_context(Crew(seats)), devices)
         kept = _poolable(base, jobs, replace=replace, force=force)
         found: dict[object, Measurement] = {}
@@ -194,11 +195,13 @@ def _checked_target(path: PathLike) -> Path:
     return target
 
 
-def _base(given: object, stored: Platform | None, target: Path | None) -> Platform | None:
+def _base(
+    given: Platform | PathLike | None, stored: Platform | None, target: Path | None
+) -> Platform | None:
     """Return the platform to add to."""
     if given is None:
         return stored
-    base = given if isinstance(given, Platform) else load_platform(given)  # type: ignore[arg-type]
+    base = given if isinstance(given, Platform) else load_platform(given)
     if stored and not {row.key for row in stored.calibration} <= {r.key for r in base.calibration}:
         raise SimdlaError(
             f"{target} has timings that the platform given lacks, and they would be lost. "
@@ -265,9 +268,8 @@ def _poolable(base: Platform, jobs: list[_Job], *, replace: bool, force: bool) -
         return []
     planned: dict[object, set[Conditions]] = {}
     for job in jobs:
-        call = job.case.call
-        key = call.name, call.kernel.variant, call.precision, job.device
-        planned.setdefault((*key, _blank_row(job).shape), set()).add(job.conditions)
+        row = blank_timing(job.case.call, job.device)
+        planned.setdefault((*row.key[:4], row.shape), set()).add(job.conditions)
     kept = []
     for row in base.calibration:
         now = planned.get((*row.key[:4], row.shape))
@@ -282,35 +284,14 @@ def _poolable(base: Platform, jobs: list[_Job], *, replace: bool, force: bool) -
     return kept
 
 
-def _blank_row(job: _Job, **values: Any) -> Timing:
-    call, nb = job.case.call, job.case.nb
-    return Timing(
-        kernel=call.name,
-        variant=call.kernel.variant,
-        precision=call.precision,
-        device=job.device,
-        nb=nb,
-        n=0 if call.shape.n == nb else call.shape.n,
-        ib=call.shape.ib,
-        **{"mean_s": 1.0, **values},
-    )
-
-
 def _row(job: _Job, unit: str, estimate: Estimate, platform: Platform) -> Timing:
     if job.device == "cpu" and unit != ONE_CLASS and unit not in [c.name for c in platform.cores]:
         raise SimdlaError(
             f"this machine has {unit} cores, but {platform.name} has no class of that name. "
             "Add it to the platform's cores, or calibrate into a new file."
         )
-    return _blank_row(
-        job,
-        unit="" if unit == ONE_CLASS else unit,
-        mean_s=estimate.mean,
-        std_s=estimate.std,
-        samples=estimate.samples,
-        first_call_s=job.subject.first_call[unit],
-        source=source(job.conditions, estimate),
-    )
+    first, unit = job.subject.first_call[unit], "" if unit == ONE_CLASS else unit
+    return timing_of(job.case.call, job.device, unit, job.conditions, estimate, first)
 
 
 def _warn(measurements: Sequence[Measurement], platform: Platform, workers: int) -> None:

@@ -1,10 +1,12 @@
-"""The `source` of a measured row: where it was timed, under what load, and how well."""
+"""Measured rows, whose `source` says where they were timed, under what load, and how well."""
 
 from __future__ import annotations
 
+import dataclasses
 import re
 from typing import NamedTuple
 
+from simdla.kernels.model import Call
 from simdla.measure.estimates import Estimate
 from simdla.timing.table import Timing
 
@@ -20,14 +22,43 @@ class Conditions(NamedTuple):
     workers: int
 
 
-def source(conditions: Conditions, estimate: Estimate) -> str:
-    """Return the source of a row that was measured here."""
+def blank_timing(call: Call, device: str) -> Timing:
+    """Return the row that would hold a call's time. Its largest side is its tile size."""
+    nb = max(call.shape[:3])
+    m, n, k = (0 if side == nb else side for side in call.shape[:3])
+    return Timing(
+        kernel=call.name,
+        variant=call.kernel.variant,
+        precision=call.precision,
+        device=device,
+        nb=nb,
+        m=m,
+        n=n,
+        k=k,
+        ib=call.shape.ib,
+        size=call.shape.size,
+        mean_s=1.0,
+    )
+
+
+def timing_of(
+    call: Call, device: str, unit: str, conditions: Conditions, estimate: Estimate, first: float
+) -> Timing:
+    """Return the row for a call that was measured here, and whose first call took `first`."""
     parts = [f"timed on {conditions.device}", f"{conditions.workers} at once"]
     if estimate.outliers:
         parts.append(f"{estimate.outliers} outlier{'s' * (estimate.outliers > 1)} dropped")
     if not estimate.stable:
         parts.append("not stable")
-    return "; ".join(parts)
+    return dataclasses.replace(
+        blank_timing(call, device),
+        unit=unit,
+        mean_s=estimate.mean,
+        std_s=estimate.std,
+        samples=estimate.samples,
+        first_call_s=first,
+        source="; ".join(parts),
+    )
 
 
 def conditions_of(timing: Timing) -> Conditions | None:

@@ -36,7 +36,7 @@ def sample(
     """
     deadline = clock() + seconds
     visits: list[dict[str, list[list[Sample]]]] = [{} for _ in subjects]
-    # What a visit costs besides the time asked for: filling operands, and the last call.
+    # What a visit costs besides the time asked for: filling operands, the last call, saving.
     overhead = [0.0] * len(subjects)
     active = list(range(len(subjects)))
     rounds_left = _ROUNDS
@@ -47,16 +47,19 @@ def sample(
                 active.remove(index)
                 continue
             ahead = {each: rounds_left - (each < index) for each in active}
-            spare = deadline - began - sum(overhead[each] * ahead[each] for each in active)
+            left = max(deadline - began, 0.0)
+            # If overheads would eat most of the time, fewer rounds are better than empty ones.
+            spare = max(left - sum(overhead[each] * ahead[each] for each in active), left / 2)
             shares = sum(subjects[each].weight * ahead[each] for each in active)
-            length = subject.weight * min(max(spare, 0.0) / shares, _LONGEST_VISIT)
+            length = subject.weight * min(spare / shares, _LONGEST_VISIT)
             samples = subject.visit(length)
             # A first visit also warms up, which later ones are spared.
-            overhead[index] = max(clock() - began - length, 0.0) / (1 if visits[index] else 2)
+            recurring = 1.0 if visits[index] else 0.5
             for unit in dict.fromkeys(each.unit for each in samples):
                 visits[index].setdefault(unit, []).append([s for s in samples if s.unit == unit])
             found = {unit: estimate(each, subject.forms) for unit, each in visits[index].items()}
             if all(each.stable for each in found.values()):
                 active.remove(index)
             yield index, found
+            overhead[index] = recurring * max(clock() - began - length, 0.0)
         rounds_left = max(rounds_left - 1, 1)

@@ -1,0 +1,146 @@
+"""`simdla calibrate`: measure this machine."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from simdla.cli import output, progress, summary
+from simdla.cli.options import Option, given, json_option, with_options
+from simdla.errors import SimdlaError
+from simdla.measure.calibration import Measurement, Outcome, measure
+from simdla.platform.parts import gpu_name
+from simdla.timing.table import COLUMNS
+from simdla.units import format_bytes, format_seconds
+
+if TYPE_CHECKING:
+    from simdla.measure.gpu import Device
+
+# fmt: off
+_OPTIONS = (
+    Option("nb", "-b --nb", list, "NB,...", "Tile sizes.", required=True),
+    Option(
+        "path", "-o --output", str, "FILE.toml",
+        "The platform to write, or to add to. Its timings go to FILE.csv.", required=True,
+    ),
+    Option("precision", "--precision", list, "s|d|c|z,...", "Precisions. Default: d."),
+    Option("kernels", "--kernels", list, "KERNEL,...", "Default: all that the algorithms call."),
+    Option("ib", "-i --ib", int, "IB", "Inner block size of the QR kernels. Default: 48."),
+    Option("cpus", "-t --cpus --threads", int, "COUNT", "Workers to load. Default: usable cores."),
+    Option("gpu", "--gpu", bool, "", "Also measure each GPU and its link. Needs CuPy."),
+    Option("seconds", "--seconds", float, "SECONDS", "Time allowed in all. Default: 60."),
+    Option("platform", "-p --platform", str, "NAME|FILE", "A platform to start from."),
+    Option("replace", "--replace", bool, "", "Replace timings that exist, instead of pooling."),
+    Option("force", "--force", bool, "", "Add to a platform that seems to be another machine's."),
+)
+# fmt: on
+
+
+@click.command("calibrate")
+@with_options(*_OPTIONS)
+@json_option
+def command(as_json: bool, **values: Any) -> None:
+    """Time this machine's kernels, and write it as a platform.
+
+    The file is saved after every kernel, so stopping early loses nothing that was finished.
+    """
+    options = given(_OPTIONS, values)
+    sizes, saved = _sizes(options.pop("nb")), False
+    try:
+        with progress.bar("s") as draw:
+
+            def update(done: int, total: int) -> None:
+                nonlocal saved
+                saved = True
+                draw(math.ceil(done / 1000), math.ceil(total / 1000))
+
+            outcome = measure(sizes, progress=update, **options)
+    except (KeyboardInterrupt, SimdlaError):
+        if saved:
+            output.notice("note", f"what was measured until now is in {options['path']}.")
+        raise
+    if outcome.left_out:
+        output.notice("note", f"no GPU routine, so not timed there: {', '.join(outcome.left_out)}.")
+    if as_json:
+        output.print_json(_as_json(outcome, options["path"]))
+        return
+    platform = outcome.platform
+    written = [
+        ("Wrote", options["path"], f"{platform.name}: {summary.workers(platform)}"),
+        ("Wrote", str(outcome.table), output.counted(len(platform.calibration), "timing")),
+    ]
+    output.print_sections(
+        f"Measured in {outcome.seconds:.1f} s, with {output.counted(outcome.cpus, 'CPU worker')}",
+        output.table("<<<><>>>>>><", [_HEADER, *map(_cells, outcome.measurements)]),
+        output.table("<<><<", map(_gpu_cells, outcome.gpus)),
+        output.table("<<<", written),
+    )
+
+
+def _sizes(text: str) -> list[int]:
+    try:
+        return [int(word) for word in text.split(",")]
+    except ValueError:
+        raise SimdlaError(f"-b takes tile sizes such as 480,960, not {text!r}.") from None
+
+
+_HEADER = (
+    *("Kernel", "Precision", "On", "nb", "", "Mean", "±95%", "Gflop/s", "First call"),
+    *("Samples", "Dropped", ""),
+)
+
+
+def _cells(measurement: Measurement) -> tuple[str, ...]:
+    row, estimate, flops = measurement
+    return (
+        f"{row.kernel}[{row.variant}]" if row.variant else row.kernel,
+        row.precision,
+        row.unit or row.device,
+        str(row.nb),
+        f"n={row.n}" if row.n else f"ib={row.ib}" if row.ib else "",
+        format_seconds(row.mean_s),
+        f"{estimate.error:.1%}" if math.isfinite(estimate.error) else "-",
+        output.figure(flops / row.mean_s / 1e9) if flops else "-",
+        format_seconds(row.first_call_s or 0),
+        f"{row.samples:,}",
+        str(estimate.outliers),
+        "" if estimate.stable else "not stable",
+    )
+
+
+def _gpu_cells(gpu: Device) -> tuple[str, ...]:
+    ways = (
+        f"{way} {link.bandwidth / 1e9:.3g} GB/s, {format_seconds(link.latency)}"
+        for way, link in (("in", gpu.upload), ("out", gpu.download))
+    )
+    title = f"{gpu.title} ({gpu.model or 'not in the catalogue'})"
+    return gpu_name(gpu.index), title, format_bytes(gpu.memory), *ways
+
+
+def _as_json(outcome: Outcome, path: str) -> dict[str, object]:
+    timings = [
+        {column: getattr(row, column) for column in COLUMNS}
+        | {"error": estimate.error, "outliers": estimate.outliers, "stable": estimate.stable}
+        for row, estimate, _ in outcome.measurements
+    ]
+    gpus = [
+        {
+            "name": gpu.title,
+            "model": gpu.model or None,
+            "memory": gpu.memory,
+            "upload": {"bandwidth": gpu.upload.bandwidth, "latency_s": gpu.upload.latency},
+            "download": {"bandwidth": gpu.download.bandwidth, "latency_s": gpu.download.latency},
+        }
+        for gpu in outcome.gpus
+    ]
+    return {
+        "platform": path,
+        "calibration": str(outcome.table),
+        "elapsed_s": outcome.seconds,
+        "cpus": outcome.cpus,
+        "gpu_devices": gpus,
+        "not_on_gpu": list(outcome.left_out),
+        "timings": timings,
+    }
