@@ -156,3 +156,12 @@ def test_dmdasd_overlooks_the_backlog_that_an_urgent_task_overtakes(scheduler, w
     graph = Sketch().task("gpu").task("long", after=[0], times=3)
     graph.task("ported", priority=1, after=[0])
     assert placed(graph.run(machine(TIMES, cpus=1, gpus=1), scheduler))[-1] == worker
+
+
+def test_racing_placements_are_pointed_out():
+    graph = simdla.algorithms.potrf(n=16000, nb=1600)
+    platform = simdla.load_platform("sirocco-v100")
+    (note,) = simdla.simulate(graph, platform.replace(gpus=0), "dmdas").notes
+    assert "in the same instant" in note
+    assert simdla.simulate(graph, platform.replace(gpus=0), "dmdas", noise=True).notes == ()
+    assert simdla.simulate(graph, platform, "dmdas").notes == ()

@@ -128,10 +128,10 @@ class Result:
         """The bytes of all transfers that ended within the makespan."""
         return sum(totals.bytes_by_path(self._plan, self._record))
 
-    @property
+    @cached_property
     def notes(self) -> tuple[str, ...]:
-        """Sentences on what is a what-if in this run, such as cloned GPUs."""
-        return self._setup.notes
+        """Sentences on what is a what-if or an artefact in this run, such as cloned GPUs."""
+        return self._setup.notes + totals.race_notes(self._plan, self._record, self._policy)
 
     @property
     def warnings(self) -> tuple[str, ...]:

@@ -6,7 +6,11 @@ from collections import Counter
 
 from simdla.engine.record import Record
 from simdla.platform.machine import HOST
+from simdla.schedulers import Dm, Dmda, Scheduler
 from simdla.timing.plan import Plan
+
+#: The share of tasks from which racing placements are worth a note.
+_MANY_RACES = 0.02
 
 
 def tasks_by_kernel(plan: Plan, record: Record) -> dict[str, dict[str, int]]:
@@ -36,3 +40,24 @@ def bytes_by_direction(plan: Plan, record: Record) -> dict[str, int]:
         )
         moved[f"bytes_{source}2{destination}"] += size
     return moved
+
+
+def race_notes(plan: Plan, record: Record, policy: Scheduler) -> tuple[str, ...]:
+    """A sentence if many tasks went to one core in the same instant, which can cost dearly."""
+    settings, workers = plan.machine.runtime, plan.machine.workers
+    window = min(settings.placement_race_s, settings.push_s)
+    if window == 0 or not isinstance(policy, Dm | Dmda):
+        return ()
+    instants = Counter(
+        (worker, round(ready / window))
+        for worker, ready in zip(record.worker, record.ready, strict=True)
+        if workers[worker].device == "cpu"
+    )
+    piled = instants.total() - len(instants)
+    if piled < _MANY_RACES * len(plan.graph) or piled == 0:
+        return ()
+    return (
+        f"{policy.name} gave {piled:,} tasks to a core in the same instant as another, because "
+        "cores with exact times run in step. StarPU on SimGrid does the same, but real runs "
+        "seldom do, and can be much faster: use noise to see.",
+    )

@@ -15,6 +15,7 @@ from simdla.platform.model import Platform
 from simdla.platform.parts import gpu_name
 from simdla.timing.merge import blended
 from simdla.timing.model import Duration, TimingModel
+from simdla.timing.table import Timing
 from simdla.units import format_bytes
 
 
@@ -61,7 +62,7 @@ def make_plan(
 
     durations = forecasts = by_form(model)
     if platform.runtime.blended_forecasts:
-        forecasts = by_form(TimingModel(blended(platform.calibration)))
+        forecasts = by_form(timing_model(platform, blended(platform.calibration)))
     plan = Plan(
         graph, platform, machine, forcegpu, lifted, durations, forecasts, (*machine.notes, *notes)
     )
@@ -70,10 +71,10 @@ def make_plan(
     return plan
 
 
-def timing_model(platform: Platform) -> TimingModel:
+def timing_model(platform: Platform, rows: Iterable[Timing] | None = None) -> TimingModel:
     """Return the model that gives a run on this platform its times."""
     models = {gpu_name(index): gpu.model for index, gpu in enumerate(platform.gpu_devices)}
-    return TimingModel(platform.calibration, models)
+    return TimingModel(platform.calibration if rows is None else rows, models)
 
 
 def _check_type(what: str, value: object, kind: type, maker: str) -> None:

@@ -127,7 +127,10 @@ def _bandwidth(transfers: list[TracedTransfer]) -> float:
 def _runtime(trace: Trace, classes: dict[int, str]) -> RuntimeSettings:
     """StarPU as it runs on hardware, with default costs but for those that a trace shows."""
     contention = core_contention(trace, classes)
-    settings = RuntimeSettings(blended_forecasts=True, core_contention=contention)
+    # Real cores do not run in step, as those with exact times would.
+    settings = RuntimeSettings(
+        blended_forecasts=True, core_contention=contention, placement_race_s=0
+    )
     times = [task.submitted for task in trace.tasks if task.submitted is not None]
     pauses = np.diff(times)
     if len(pauses) >= _ENOUGH and np.median(pauses) > 0:
