@@ -1,8 +1,11 @@
-"""Executed in any legal order, each algorithm's graph computes what its name says."""
+"""Executed in any legal order, each algorithm's graph computes what its name says.
+
+The kernels are the real ones, and the reference is numpy on whole matrices.
+"""
 
 import numpy as np
 import pytest
-from numpy_executor import execute, op, part
+from real_runs import execute, op, part
 
 from simdla import algorithms
 
@@ -11,7 +14,7 @@ NB = 4
 ORDERS = [3, 12, 18]
 RECTANGLES = [(3, 2), (12, 12), (27, 10), (25, 11), (9, 19), (11, 17), (22, 3), (3, 14)]
 
-pytestmark = pytest.mark.parametrize("precision", "dz")
+pytestmark = pytest.mark.parametrize("precision", "sdcz")
 either_triangle = pytest.mark.parametrize("uplo", "LU")
 
 
@@ -24,7 +27,7 @@ def rng():
 def random(rng, precision):
     def matrix(rows, cols, trans="N"):
         values = rng.normal(size=(rows, cols))
-        if precision == "z":
+        if precision in "cz":
             values = values + 1j * rng.normal(size=(rows, cols))
         return values if trans == "N" else values.T
 
@@ -32,7 +35,8 @@ def random(rng, precision):
 
 
 def assert_close(actual, expected):
-    assert np.linalg.norm(actual - expected) <= 1e-12 * np.linalg.norm(expected)
+    error = np.linalg.norm(actual - expected) / np.linalg.norm(expected)
+    assert error <= 100 * np.finfo(actual.dtype).eps
 
 
 def stored(a, uplo):
@@ -77,7 +81,7 @@ def test_solves(name, n, nrhs, uplo, precision, random, rng):
     graph = algorithms.get(name)(n, NB, nrhs=nrhs, precision=precision, uplo=uplo)
     for _ in range(3):
         x = execute(graph, rng, A=stored(a if name == "posv" else f, uplo), B=b)["B"]
-        assert_close(a @ x, b)
+        assert_close(x, np.linalg.solve(a, b))
 
 
 @pytest.mark.parametrize(("m", "n"), RECTANGLES)
@@ -86,7 +90,7 @@ def test_lu(m, n, precision, random, rng):
     graph = algorithms.getrf_nopiv(n, NB, m=m, precision=precision)
     for _ in range(3):
         lu = execute(graph, rng, A=a)["A"]
-        assert_close((np.tril(lu, -1) + np.eye(m, n))[:, :k] @ np.triu(lu)[:k], a)
+        assert_close((np.tril(lu, -1) + np.eye(m, n, dtype=lu.dtype))[:, :k] @ np.triu(lu)[:k], a)
 
 
 @pytest.mark.parametrize(("domain", "ib"), [(0, 3), (1, 2), (2, 48), (4, 1)])
@@ -135,4 +139,5 @@ def test_trsm(side, trans, alpha, uplo, precision, random, rng):
     )
     for _ in range(2):
         x = execute(graph, rng, A=stored(a, uplo), B=b)["B"]
-        assert_close(op(a, trans) @ x if side == "left" else x @ op(a, trans), alpha * b)
+        inverse = np.linalg.inv(op(a, trans))
+        assert_close(x, alpha * (inverse @ b if side == "left" else b @ inverse))

@@ -1,0 +1,97 @@
+"""An algorithm's input matrices, made tile by tile so that no second copy is ever held."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from simdla.measure.blas import DTYPES, Array
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """A matrix of seeded random tiles, less those that `computed` replaces."""
+
+    name: str
+    rows: int
+    cols: int
+    nb: int
+    precision: str
+    #: Whether the diagonal is real, and large enough to make the matrix, its triangles and their
+    #: Hermitian completions well conditioned, and pivoting needless.
+    dominant: bool = False
+    computed: Mapping[tuple[int, int], Array] = field(default_factory=dict)
+
+    def tile(self, row: int, col: int) -> Array:
+        """Return a tile, in Fortran order."""
+        if (row, col) in self.computed:
+            return self.computed[row, col]
+        rows, cols = (
+            min(self.nb, size - index * self.nb)
+            for size, index in ((self.rows, row), (self.cols, col))
+        )
+        parts = 2 if self.precision in "cz" else 1
+        real = np.float32 if self.precision in "sc" else np.float64
+        values: Array = np.random.default_rng([ord(self.name), row, col]).random(
+            (cols, rows * parts), real
+        )
+        values -= 0.5
+        tile = values.view(DTYPES[self.precision]).T
+        if self.dominant and row == col:
+            # The random part's norm is below √n. A diagonal of n, the usual choice, would make
+            # the updates so small beside it that single precision could not miss a lost one.
+            shift = 2 + 2 * math.sqrt(max(self.rows, self.cols))
+            np.fill_diagonal(tile, tile.diagonal().real + shift)
+        return tile
+
+    def times(self, x: Array, part: str = "all", trans: str = "N") -> Array:
+        """Return op(part of this matrix) @ x, in double precision.
+
+        `part` is "all", "lower", "upper", "strictly lower" or "strictly upper".
+        """
+        nb, is_lower, strict = self.nb, part.endswith("lower"), int(part.startswith("strictly"))
+        x = x.conj() if trans == "C" else x
+        y = np.zeros((self.rows if trans == "N" else self.cols, x.shape[1]), x.dtype)
+        for i, j in itertools.product(range(0, self.rows, nb), range(0, self.cols, nb)):
+            if part != "all" and (i < j if is_lower else i > j):
+                continue
+            tile = self.tile(i // nb, j // nb)
+            if part != "all" and i == j:
+                tile = np.tril(tile, -strict) if is_lower else np.triu(tile, strict)
+            if trans == "N":
+                y[i : i + nb] += tile @ x[j : j + nb]
+            else:
+                y[j : j + nb] += tile.T @ x[i : i + nb]
+        return y.conj() if trans == "C" else y
+
+
+def inputs(parameters: Mapping[str, Any]) -> dict[str, Matrix]:
+    """Return by name the matrices that an algorithm is given, from its graph's `parameters`."""
+    op, n = parameters["op"], parameters["n"]
+    m, k = parameters.get("m", n), parameters.get("k", n)
+
+    def stored(rows: int, cols: int, option: str) -> tuple[int, int]:
+        return (rows, cols) if parameters[option] == "N" else (cols, rows)
+
+    if op == "gemm":
+        shapes = {"A": stored(m, k, "transa"), "B": stored(k, n, "transb"), "C": (m, n)}
+    elif op == "syrk":
+        shapes = {"A": stored(n, k, "trans"), "C": (n, n)}
+    elif op == "trsm":
+        shapes = {"A": (m, m) if parameters["side"] == "left" else (n, n), "B": (m, n)}
+    elif "nrhs" in parameters:
+        shapes = {"A": (n, n), "B": (n, parameters["nrhs"])}
+    else:
+        shapes = {"A": (m, n)}
+    inverted = op not in ("gemm", "syrk", "geqrf")
+    return {
+        name: Matrix(
+            name, *shape, parameters["nb"], parameters["precision"], inverted and name == "A"
+        )
+        for name, shape in shapes.items()
+    }
