@@ -102,7 +102,7 @@ def prioritised(built: Graph, machine: Platform, values: Values) -> Graph:
 def files(op: str, words: Iterable[str], values: Values) -> list[str]:
     """Return the files that a command reads, so that it writes over none."""
     paths = [op, values["placement"], *(policies.split(word)[0] for word in words)]
-    if (toml := as_path(values["platform"])).is_file():
+    if values["platform"] is not None and (toml := as_path(values["platform"])).is_file():
         paths += [str(toml), str(toml.with_suffix(".csv"))]
     return [path for path in paths if path is not None and as_path(path).is_file()]
 

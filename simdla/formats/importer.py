@@ -18,9 +18,10 @@ def import_platform(
 ) -> Platform:
     """Return the machine that `source` describes, with its kernel timings.
 
-    `source` is a StarPU sampling folder, or a folder that holds one. `host` picks a machine where
-    there are several. `gpu_model` is the GPUs' name in the catalogue, which also gives their
-    memory if the files do not.
+    `source` is a StarPU sampling folder or a trace (a StarPU tasks.rec, StarVZ's Parquet files or a
+    CSV of timed tasks), or a folder that holds one. `host` picks a machine where a sampling folder
+    has several. `gpu_model` is the GPUs' name in the catalogue, which also gives their memory if
+    the files do not.
 
     Whatever is skipped, assumed or merged gives a `SimdlaWarning`. If nothing usable is left,
     `SimdlaError` is raised. The result is audited: what is doubtful warns, and what is impossible
@@ -41,14 +42,43 @@ def read_source(
     if host is not None and not isinstance(host, str):
         raise SimdlaError(f"host must be a machine's name, not {host!r}.")
     model = None if gpu_model is None else gpu_spec(gpu_model).name
+    from simdla.formats.traces.reader import is_trace
+
     doubts: list[str] = []
     try:
+        if is_trace(path):
+            has_both = path.is_dir() and starpu.locate(path) is not None
+            if host is None or not has_both:
+                return _from_trace(path, host, model, has_both=has_both)
         platform = starpu.read_folder(_sampling(path), host=host, gpu_model=model, doubts=doubts)
     except OSError as error:
         raise SimdlaError(
             f"cannot read {error.filename or path}: {error.strerror}. Check the path and its "
             "permissions."
         ) from None
+    return platform, doubts
+
+
+def _from_trace(
+    path: Path, host: str | None, model: str | None, *, has_both: bool
+) -> tuple[Platform, list[str]]:
+    from simdla.formats.traces.inference import infer_platform  # it loads numpy
+    from simdla.formats.traces.reader import read_trace
+
+    if host is not None:
+        raise SimdlaError(
+            f"{path} is the trace of one machine, so there is no host {host!r} to choose. Leave "
+            "the host out."
+        )
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", SimdlaWarning)
+        platform = infer_platform(read_trace(path), gpu_model=model)
+    doubts = [str(each.message) for each in caught]
+    if has_both:
+        doubts.append(
+            f"{path} holds a trace and a sampling folder, and the trace is used. Name a host to "
+            "use the other."
+        )
     return platform, doubts
 
 
@@ -59,6 +89,7 @@ def _sampling(path: Path) -> Path:
     if folder is None:
         raise SimdlaError(
             f"cannot import {path}: it is not a StarPU sampling folder, nor does it hold one. "
-            "Give the folder with codelets/ and bus/ in it, usually ~/.starpu/sampling."
+            "Give the folder with codelets/ and bus/ in it, usually ~/.starpu/sampling, or a "
+            "trace: a tasks.rec, StarVZ's Parquet files or a .csv file of timed tasks."
         )
     return folder

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import click
 
-from simdla.cli import options, output, summary
+from simdla.cli import options, output, summary, targets
 from simdla.errors import SimdlaError
 from simdla.formats.files import as_path
 from simdla.formats.importer import import_platform
 from simdla.formats.platform_toml import save_platform
+from simdla.formats.traces.reader import trace_files
 from simdla.timing.findings import ImpossibleDataError
 
 
@@ -29,21 +30,24 @@ from simdla.timing.findings import ImpossibleDataError
 def command(
     source: str, host: str | None, gpu_model: str | None, target: str, force: bool, as_json: bool
 ) -> None:
-    """Make a platform from a StarPU sampling folder.
+    """Make a platform from a StarPU sampling folder or a trace.
 
-    SOURCE is the folder with codelets/ and bus/ in it, usually ~/.starpu/sampling.
+    SOURCE is the folder with codelets/ and bus/ in it, usually ~/.starpu/sampling; or a StarPU
+    tasks.rec, a folder of StarVZ's Parquet files, or a CSV of timed tasks.
 
     The figures are audited. If some are impossible, nothing is written and the exit status is 1.
     """
     path = as_path(target)
     if path.suffix.lower() != ".toml":
         raise SimdlaError(f"-o must name a .toml file, such as mybox.toml, not {target!r}.")
+    table = path.with_suffix(".csv")
+    if traces := trace_files(source):
+        targets.check([str(table)], inputs=map(str, traces))
     try:
         platform = import_platform(source, host=host, gpu_model=gpu_model, force=force)
     except ImpossibleDataError as error:
         output.notice("error", str(error))
         raise click.exceptions.Exit(1) from None
-    table = path.with_suffix(".csv")
     save_platform(platform, path, calibration_path=table)
     rows = [(str(path), f"{platform.name}: {summary.workers(platform)}")]
     if timings := platform.calibration:

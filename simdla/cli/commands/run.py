@@ -8,6 +8,8 @@ import click
 
 from simdla.cli import inputs, options, output, policies, progress, report, targets
 from simdla.errors import SimdlaError
+from simdla.graph import Graph
+from simdla.platform.model import Platform
 from simdla.results.result import Result
 from simdla.results.setup import default_scheduler
 from simdla.schedulers import Random, Scheduler
@@ -36,23 +38,28 @@ def command(op: str, **values: Any) -> None:
         build, platform = inputs.source(op, values), inputs.platform(values)
         word = default_scheduler(platform) if values["scheduler"] is None else values["scheduler"]
         (recipe,) = policies.recipes([word], values)
-        _check_runs(recipe[0], values)
+        check_runs(recipe[0], values)
         targets.check(report.checked_outputs(values), inputs=inputs.files(op, [word], values))
         graph = inputs.prioritised(build(), platform, values)
         policy = policies.make(recipe, values, graph, platform)
-        settings = options.given((*options.RUNTIME, options.NOISE, options.RUNS), values)
-        outcome: Result | Repetition
-        if "runs" in settings:
-            with progress.bar() as update:
-                settings.setdefault("noise", False)
-                outcome = repeat(graph, platform, policy, progress=update, **settings)
-        else:
-            outcome = simulate(graph, platform, policy, **settings)
-        answer = report.prepare(outcome, values, inputs.echoed(op, values))
+        ran = outcome(graph, platform, policy, values)
+        answer = report.prepare(ran, values, inputs.echoed(op, values))
     answer.deliver(inputs.notes([policy], values))
 
 
-def _check_runs(kind: type[Scheduler], values: options.Values) -> None:
+def outcome(
+    graph: Graph, platform: Platform, policy: Scheduler, values: options.Values
+) -> Result | Repetition:
+    """Simulate once, or as often as --runs says."""
+    settings = options.given((*options.RUNTIME, options.NOISE, options.RUNS), values)
+    if "runs" not in settings:
+        return simulate(graph, platform, policy, **settings)
+    with progress.bar() as update:
+        settings.setdefault("noise", False)
+        return repeat(graph, platform, policy, progress=update, **settings)
+
+
+def check_runs(kind: type[Scheduler], values: options.Values) -> None:
     """Whether a user's policy draws at random is unknown; `repeat` warns if it does not."""
     runs = values["runs"] or 1
     if runs > 1 and not values["noise"] and policies.is_built_in(kind) and kind is not Random:

@@ -100,7 +100,7 @@ def _doubts(trace: Trace, graph: Graph) -> list[str]:
         for index, task in enumerate(tasks)
         if any(tasks[other].end > task.start + slack for other in graph.predecessors(index))
     ]
-    if early:
+    if early and trace.has_timeline:
         doubts.append(
             f"in {trace.name}, {len(early):,} task(s) started before one that they depend on had "
             f"ended; the first is task {early[0]} ({tasks[early[0]].call.name}). The graph keeps "

@@ -61,6 +61,8 @@ class Trace:
     #: Each flush as (the number of tasks submitted before it, its tile), in order.
     flushes: tuple[tuple[int, int], ...] = ()
     transfers: tuple[TracedTransfer, ...] = ()
+    #: False if only durations were recorded. Each worker's tasks are then laid end to end.
+    has_timeline: bool = True
 
     @property
     def makespan(self) -> float:

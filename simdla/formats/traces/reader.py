@@ -17,8 +17,10 @@ from simdla.formats.traces.paje import add_paje
 from simdla.formats.traces.rec import Record, read_records
 from simdla.formats.traces.sources import Sources
 from simdla.formats.traces.starpu import assemble
+from simdla.formats.traces.task_csv import read_task_csv
 
 _PACKINGS = ("", ".xz", ".gz")
+_TABLES = (".csv", ".tsv", ".txt")
 #: The files that can list a folder's tasks, the most telling first.
 _TASK_LISTS = ("tasks.rec", "tasks.parquet", "application.parquet", "tasks.csv")
 
@@ -26,6 +28,12 @@ _TASK_LISTS = ("tasks.rec", "tasks.parquet", "application.parquet", "tasks.csv")
 def is_trace(source: PathLike) -> bool:
     """Return whether `source` is a file or a folder for `read_trace`, by the names alone."""
     return _task_list(as_path(source)) is not None
+
+
+def trace_files(source: PathLike) -> list[Path]:
+    """Return the files of a trace that an output could be mistaken for, so that none is lost."""
+    tasks = _task_list(as_path(source))
+    return [] if tasks is None else list(filter(None, (tasks, _find(tasks.parent, "paje.trace"))))
 
 
 def read_trace(source: PathLike) -> Trace:
@@ -45,7 +53,10 @@ def read_trace(source: PathLike) -> Trace:
         )
     doubts: list[str] = []
     with _gc.paused():
-        trace = assemble(_name(tasks), tasks, _gather(tasks, doubts), doubts)
+        if _kind(tasks) in _TABLES:
+            trace = read_task_csv(_name(tasks), tasks, doubts)
+        else:
+            trace = assemble(_name(tasks), tasks, _gather(tasks, doubts), doubts)
     for doubt in doubts:
         warnings.warn(doubt, SimdlaWarning, stacklevel=2)
     return trace
@@ -62,7 +73,7 @@ def _kind(path: Path) -> str:
 def _name(tasks: Path) -> str:
     """Name a trace after its file, or after its folder if the file's name is the usual one."""
     file = _unpacked(tasks)
-    return (file.name in _TASK_LISTS and tasks.resolve().parent.name) or file.stem
+    return (file.name in _TASK_LISTS[:-1] and tasks.resolve().parent.name) or file.stem
 
 
 def _find(folder: Path, *names: str) -> Path | None:
@@ -79,7 +90,7 @@ def _task_list(path: Path) -> Path | None:
         return path
     if _kind(path) == ".parquet" or _unpacked(path).name in ("data.rec", "paje.trace"):
         return _find(path.parent, *_TASK_LISTS[:-1])
-    return path if _kind(path) in (".rec", ".csv", ".tsv", ".txt") else None
+    return path if _kind(path) in (".rec", *_TABLES) else None
 
 
 def _gather(tasks: Path, doubts: list[str]) -> Sources:

@@ -1,0 +1,90 @@
+"""`simdla replay`: the graph of a recorded run, simulated and set beside that run."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import click
+
+from simdla.cli import inputs, options, output, policies, report, targets
+from simdla.cli.commands import run
+from simdla.formats.files import as_path
+from simdla.formats.traces.reader import trace_files
+from simdla.results.result import Result
+from simdla.results.setup import default_scheduler
+from simdla.studies.replay import KERNEL_HEADER, Replay, kernel_rows, prepare, timing_facts
+
+_PLATFORM = replace(
+    options.PLATFORM,
+    required=False,
+    help="A bundled machine or a platform's TOML file. Default: the traced machine.",
+)
+
+
+@click.command("replay")
+@click.argument("trace")
+@options.with_options(_PLATFORM, *options.RESOURCES)
+@click.option("--gpu-model", metavar="NAME", help="The traced GPUs' name in 'simdla list gpus'.")
+@options.with_options(options.SCHEDULER, *options.POLICY, *options.RUNTIME)
+@options.with_options(options.NOISE, options.RUNS)
+@report.with_options
+def command(trace: str, **values: Any) -> None:
+    """Simulate a recorded run, and compare the two.
+
+    TRACE is a StarPU tasks.rec, a folder of StarVZ's Parquet files, or a CSV of timed tasks.
+    Without -p, the machine and its kernel times are inferred from it. --plot draws the real and
+    the simulated Gantt charts together.
+
+    \b
+    Examples:
+      simdla replay tasks.rec --plot both.png
+      simdla replay tasks.rec -g 2 -s heft
+    """
+    word = values["scheduler"]
+    with output.data_only():
+        recipes = None if word is None else policies.recipes([word], values)
+        read = [*map(str, trace_files(trace)), *inputs.files(trace, [word or "lws"], values)]
+        targets.check(report.checked_outputs(values), inputs=read)
+        case = prepare(
+            trace,
+            values["platform"],
+            gpu_model=values["gpu_model"],
+            home=values["home"],
+            resources=options.given(options.RESOURCES, values),
+        )
+        (recipe,) = recipes or policies.recipes([default_scheduler(case.platform)], values)
+        run.check_runs(recipe[0], values)
+        graph = inputs.prioritised(case.graph, case.platform, values)
+        policy = policies.make(recipe, values, graph, case.platform)
+        outcome = run.outcome(graph, case.platform, policy, values | {"home": case.home})
+        answer = report.prepare(outcome, values | {"plots": ()}, inputs.echoed("", values))
+        if isinstance(outcome, Result):
+            replayed, makespan = Replay(case.trace, outcome), outcome.makespan
+        else:
+            replayed = Replay(case.trace, outcome.result(outcome.median_run))
+            makespan = outcome.mean
+        printed = _with_the_real_run(answer.printed, replayed, makespan, trace)
+        pictures = targets.pictures(values["plots"], replayed.plot()) if values["plots"] else {}
+    notes = inputs.notes([policy], values)
+    if word is None:
+        notes.append(f"a trace does not name its scheduler, so {policy.name} is used. See -s.")
+    if not isinstance(outcome, Result) and outcome.runs > 1:
+        notes.append("what is set beside the real tasks is the run with the median makespan.")
+    replace(answer, printed=printed, files={**answer.files, **pictures}).deliver(notes)
+
+
+def _with_the_real_run(
+    printed: dict[str, Any] | list[str], replayed: Replay, makespan: float, trace: str
+) -> dict[str, Any] | list[str]:
+    measured = replayed.measured
+    if isinstance(printed, dict):
+        error = makespan / measured - 1 if measured else None
+        return printed | {"trace_file": str(as_path(trace)), "measured_s": measured, "error": error}
+    headline, _tasks_by_kernel, *details = printed
+    return [
+        headline,
+        output.table("<<", timing_facts(measured, makespan).items()),
+        output.table("<<>>>>", [KERNEL_HEADER, *kernel_rows(replayed)]),
+        *details,
+    ]

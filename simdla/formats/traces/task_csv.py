@@ -1,0 +1,284 @@
+"""A CSV of timed tasks, from any application or from `save_trace`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from simdla import limits
+from simdla.errors import SimdlaError, unknown_name
+from simdla.formats.starpu.timings import listed
+from simdla.formats.tables import Row, Table, read_table
+from simdla.formats.traces import task_csv_calls
+from simdla.formats.traces.model import Trace, TracedTask, TracedTile, TracedWorker
+from simdla.formats.traces.order import runnable_order
+from simdla.formats.traces.workers import gpu_number
+from simdla.kernels.model import ELEMENT_BYTES, Access, Call
+from simdla.units import parse_seconds
+
+_TIMES = ("start", "end", "duration", "submitted")
+_UNITS = {"": 1.0, "_s": 1.0, "_ms": 1e-3, "_us": 1e-6, "_µs": 1e-6, "_ns": 1e-9}
+_USES = {"reads": Access.R, "writes": Access.W, "commutes": Access.COMMUTE}
+#: What only simdla's own table has. These say nothing new, and show that its times are seconds.
+_OURS = ("origin", "ready", "taken", "fetched")
+_COLUMNS = (
+    *task_csv_calls.COLUMNS,
+    *("worker", "device", "priority", "task", "after", *_USES, "tile_bytes", *_OURS),
+    *(time + unit for time in _TIMES for unit in _UNITS),
+)
+
+
+class _Times(NamedTuple):
+    start: float
+    end: float
+    submitted: float | None
+
+
+def read_task_csv(name: str, path: Path, doubts: list[str]) -> Trace:
+    """Return the run that the table describes, or raise `SimdlaError` with the line at fault."""
+    table = read_table(path, columns=_COLUMNS, required=("kernel",))
+    if not table.rows:
+        raise SimdlaError(f"{path} has a header but no task. Add a row for each.")
+    limits.check("tasks", len(table.rows), str(path))
+    clock = _Clock(path, table, doubts)
+    times = [clock.times(row) for row in table.rows]
+    workers, placed = _workers(path, table, times if clock.has_timeline else None, doubts)
+    if not clock.has_timeline:
+        times = _end_to_end(times, placed)
+    zero = min(time for each in times for time in (each.start, each.submitted) if time is not None)
+    order, waits = _order(path, table.rows, times)
+    index = {at: position for position, at in enumerate(order)}
+    calls, tiles, tasks = task_csv_calls.RowCalls(), _Tiles(), []
+    for at in order:
+        row, (start, end, submitted) = table.rows[at], times[at]
+        call = calls.of(row)
+        tasks.append(
+            TracedTask(
+                call,
+                placed[at],
+                start - zero,
+                end - zero,
+                None if submitted is None else submitted - zero,
+                row.integer("priority") or 0,
+                tiles.of(row, call),
+                tuple(sorted(index[earlier] for earlier in waits[at])),
+            )
+        )
+    doubts += calls.doubts()
+    return Trace(
+        name=name,
+        workers=workers,
+        tasks=tuple(tasks),
+        tiles=tiles.all(),
+        has_timeline=clock.has_timeline,
+    )
+
+
+class _Clock:
+    """Which column holds each time, and in what unit."""
+
+    def __init__(self, path: Path, table: Table, doubts: list[str]) -> None:
+        self._columns: dict[str, tuple[str, float]] = {}
+        for time in _TIMES:
+            found = [(time + unit, scale) for unit, scale in _UNITS.items()]
+            found = [each for each in found if each[0] in table.columns]
+            if len(found) > 1:
+                raise SimdlaError(f"{path} has both {found[0][0]} and {found[1][0]}. Remove one.")
+            if found:
+                self._columns[time] = found[0]
+        self.has_timeline = "start" in self._columns or "end" in self._columns
+        if "duration" not in self._columns and not {"start", "end"} <= self._columns.keys():
+            raise SimdlaError(
+                f"{path} does not time its tasks. Give the columns start_s and end_s, or "
+                "duration_s; _ms, _us and _ns are read too."
+            )
+        bare = [
+            time
+            for time in _TIMES
+            if any(row.text(time) and not _has_unit(row.text(time)) for row in table.rows)
+        ]
+        if bare and not set(_OURS) <= set(table.columns):
+            doubts.append(
+                f"{path} gives no unit for {', '.join(bare)}, so seconds are assumed. Put the unit "
+                f"in the header, as in {bare[0]}_s or {bare[0]}_ms."
+            )
+
+    def times(self, row: Row) -> _Times:
+        start, end, duration, submitted = (self._seconds(row, time) for time in _TIMES)
+        if duration is not None and not self.has_timeline:
+            start, submitted = 0.0, None
+        if duration is not None and start is not None and end is None:
+            end = start + duration
+        elif duration is not None and start is None and end is not None:
+            start = end - duration
+        if start is None or end is None:
+            raise row.error("the task lacks its start, its end or its duration. Fill it in.")
+        if end < start:
+            raise row.error("the task ends before it starts. Check its times.")
+        # Rounding is allowed for; a wrong unit is not.
+        if duration and end > start and not 0.01 < (end - start) / duration < 100:
+            raise row.error("its duration is not its end less its start. Check their units.")
+        return _Times(start, end, submitted)
+
+    def _seconds(self, row: Row, time: str) -> float | None:
+        column, scale = self._columns.get(time, ("", 1.0))
+        if _has_unit(text := row.text(column)):
+            try:
+                return parse_seconds(text, what=column)
+            except SimdlaError as error:
+                raise row.error(error) from None
+        number = row.number(column)
+        return None if number is None else number * scale
+
+
+def _has_unit(text: str) -> bool:
+    return text.endswith(("s", "S"))
+
+
+def _workers(
+    path: Path, table: Table, times: Sequence[_Times] | None, doubts: list[str]
+) -> tuple[tuple[TracedWorker, ...], list[int]]:
+    """Return the workers, and the worker of each row."""
+    if not {"worker", "device"} & set(table.columns):
+        raise SimdlaError(f"{path} does not say where tasks ran. Add a column worker or device.")
+    places = [_place(row) for row in table.rows]
+    unsure = {
+        name
+        for row, (gpu, name) in zip(table.rows, places, strict=True)
+        if not gpu and not row.text("device") and not name.lower().startswith(("cpu", "core"))
+    }
+    if unsure:
+        doubts.append(
+            f"{path}: the workers {listed(unsure, 5)} are taken as CPU cores. Add a column device, "
+            "with cpu or gpu."
+        )
+    # Tasks with no named worker take the first that is free, so as many as ever ran at once.
+    ends: dict[tuple[str, str], float] = {}
+    overlaps = []
+    for at in sorted(range(len(places)), key=lambda at: times[at][:2] if times else (0, 0)):
+        (gpu, name), (start, end, _) = places[at], times[at] if times else _Times(0, 0, None)
+        start += 0.01 * (end - start)  # rounded times overlap a little
+        lane = 0
+        while not name:
+            unit = f"gpu{lane}" if gpu == "gpu" else gpu
+            key = unit, unit or f"cpu{lane}"
+            if gpu not in ("", "gpu") or ends.get(key, start) <= start:
+                places[at] = gpu, name = key
+            limits.check("workers", lane := lane + 1, str(path))
+        if ends.get(places[at], start) > start:
+            overlaps.append(table.rows[at].line)
+        ends[places[at]] = max(end, ends.get(places[at], end))
+    if overlaps:
+        doubts.append(
+            f"{path}: {len(overlaps):,} task(s) start while their worker runs another, the first "
+            f"on line {min(overlaps)}. simdla runs one at a time on each worker."
+        )
+    limits.check("workers", len(ends), str(path))
+    ordered = sorted(ends, key=lambda key: (not key[0], _natural(key[0]), _natural(key[1])))
+    memories = {gpu: at for at, gpu in enumerate(dict.fromkeys(["", *(g for g, _ in ordered)]))}
+    names = [name for _, name in ordered]
+    workers = tuple(
+        TracedWorker(
+            f"{name} ({gpu or 'cpu'})" if names.count(name) > 1 else name,
+            "gpu" if gpu else "cpu",
+            memories[gpu],
+        )
+        for gpu, name in ordered
+    )
+    position = {key: at for at, key in enumerate(ordered)}
+    return workers, [position[place] for place in places]
+
+
+def _place(row: Row) -> tuple[str, str]:
+    """Return a row's GPU ("" for none, "gpu" for any) and its worker ("" for any)."""
+    worker, device = row.text("worker"), row.text("device")
+    if not worker and not device:
+        raise row.error("the task has neither a worker nor a device. Fill one in.")
+    if device and gpu_number(device) is None:
+        if not re.fullmatch("cpu[0-9]*", device.lower()):
+            raise row.error(unknown_name("device", device, ("cpu", "gpu")))
+        return "", worker or device.lower() * device[-1].isdigit()
+    for text in (device, worker):
+        if (number := gpu_number(text)) is not None and re.search("[0-9]", text):
+            return f"gpu{number}", worker
+    if device or gpu_number(worker) is not None:
+        return f"gpu {worker}".strip(), worker
+    return "", worker
+
+
+def _natural(name: str) -> str:
+    """A key by which cpu2 comes before cpu10."""
+    return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), name)
+
+
+def _end_to_end(times: list[_Times], placed: list[int]) -> list[_Times]:
+    """Give each worker's tasks, which have only durations, starts in the order of their rows."""
+    free: dict[int, float] = {}
+    laid = []
+    for (_, duration, _), worker in zip(times, placed, strict=True):
+        start = free.get(worker, 0.0)
+        free[worker] = start + duration
+        laid.append(_Times(start, free[worker], None))
+    return laid
+
+
+def _order(
+    path: Path, rows: Sequence[Row], times: list[_Times]
+) -> tuple[list[int], list[set[int]]]:
+    """Return the rows in order of submission, and the rows that each one waits for."""
+    ids = [row.text("task") or f"on line {row.line}" for row in rows]
+    if not any(row.text("after") for row in rows):  # then ids do not matter, and may repeat
+        ids = [f"on line {row.line}" for row in rows]
+    at_of: dict[str, int] = {}
+    for at, row in enumerate(rows):
+        if at_of.setdefault(ids[at], at) != at:
+            line = rows[at_of[ids[at]]].line
+            raise row.error(f"task {ids[at]} is already on line {line}. Give each its own id.")
+    waits = {
+        ids[at]: set(re.findall(r"[^\s,;]+", row.text("after"))) for at, row in enumerate(rows)
+    }
+    for row, earlier in zip(rows, waits.values(), strict=True):
+        if absent := earlier - at_of.keys():
+            raise row.error(
+                f"after names {min(absent)!r}, which is not in the column task. Give the ids of "
+                "other rows, with spaces between them."
+            )
+    if all(each.submitted is not None for each in times):
+        ids = sorted(ids, key=lambda key: times[at_of[key]].submitted or 0.0)
+    order = [at_of[key] for key in runnable_order(path, ids, waits)]
+    return order, [{at_of[key] for key in earlier} for earlier in waits.values()]
+
+
+class _Tiles:
+    """The tiles that rows name. Each is as large as the largest `tile_bytes` given with it."""
+
+    def __init__(self) -> None:
+        self._index: dict[str, int] = {}
+        self._bytes: dict[int, int] = {}
+
+    def of(self, row: Row, call: Call) -> tuple[tuple[int, Access], ...]:
+        modes: dict[str, Access] = {}
+        for column, access in _USES.items():
+            for name in row.text(column).split():
+                modes[name] = access if modes.get(name, access) is access else Access.RW
+        size = _count(row, "tile_bytes")
+        if not size and call.kernel.dims:
+            size = max(call.shape[:3]) ** 2 * ELEMENT_BYTES[call.precision]
+        operands = []
+        for name, access in modes.items():
+            tile = self._index.setdefault(name, len(self._index))
+            self._bytes[tile] = max(size, self._bytes.get(tile, 0))
+            operands.append((tile, access))
+        return tuple(operands)
+
+    def all(self) -> tuple[TracedTile, ...]:
+        return tuple(TracedTile(name, self._bytes[at], None) for name, at in self._index.items())
+
+
+def _count(row: Row, column: str) -> int:
+    number = row.integer(column) or 0
+    if number < 0:
+        raise row.error(f"{column} must be at least 0, not {number}.")
+    return number

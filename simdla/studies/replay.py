@@ -1,0 +1,278 @@
+"""Simulates the graph of a recorded run, and sets the result beside what really happened."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from simdla import _html
+from simdla.errors import SimdlaError, SimdlaWarning, flag
+from simdla.formats.files import PathLike
+from simdla.formats.platform_toml import load_platform
+from simdla.graph import Graph
+from simdla.platform.catalogue import gpu_spec
+from simdla.platform.model import Platform
+from simdla.results.result import Result
+from simdla.schedulers.base import Scheduler
+from simdla.schedulers.registry import resolve
+from simdla.simulation import simulate
+from simdla.units import format_seconds
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+    from simdla.formats.traces.model import Trace
+
+#: A pause in submission that is longer than this share of the run may show in its time.
+_LONG_PAUSE = 0.05
+
+
+def replay(
+    source: PathLike,
+    platform: Platform | PathLike | None = None,
+    scheduler: str | Scheduler | type[Scheduler] | None = None,
+    *,
+    cpus: int | None = None,
+    gpus: int | None = None,
+    gpu_memory: int | str | None = None,
+    gpu_model: str | None = None,
+    forcegpu: bool = False,
+    extended: str | Iterable[str] | None = None,
+    cold: bool | None = None,
+    home: bool | None = None,
+    noise: bool = False,
+    seed: int = 0,
+) -> Replay:
+    """Simulate the tasks of a trace: a StarPU tasks.rec, a StarVZ folder or a CSV of timed tasks.
+
+    - `platform` is a `Platform`, or what `load_platform` takes. By default it is the traced
+      machine, as `import_platform` infers it; `gpu_model` then names that machine's GPUs.
+    - `cpus`, `gpus` and `gpu_memory` change the platform, as in `Platform.replace`.
+    - `home` gives every tile a home in host memory, or none. By default each is as recorded.
+    - `scheduler` and the rest are those of `simulate`. A trace does not name its scheduler.
+
+    What is assumed gives a `SimdlaWarning`, as does a trace without dependencies.
+    """
+    if scheduler is not None:
+        resolve(scheduler)  # a typo should not wait for a long trace
+    resources = {"cpus": cpus, "gpus": gpus, "gpu_memory": gpu_memory}
+    case = prepare(source, platform, gpu_model=gpu_model, home=home, resources=resources)
+    result = simulate(
+        case.graph,
+        case.platform,
+        scheduler,
+        forcegpu=forcegpu,
+        extended=extended,
+        cold=cold,
+        home=case.home,
+        noise=noise,
+        seed=seed,
+    )
+    return Replay(case.trace, result)
+
+
+class Case(NamedTuple):
+    """A trace, and what `simulate` needs to replay it."""
+
+    trace: Trace
+    graph: Graph
+    platform: Platform
+    home: bool | None
+
+
+def prepare(
+    source: PathLike,
+    platform: Platform | PathLike | None,
+    *,
+    gpu_model: str | None,
+    home: bool | None,
+    resources: dict[str, Any],
+) -> Case:
+    """Read a trace, and make its graph and its platform. The arguments are those of `replay`."""
+    from simdla.formats.traces.graph import trace_graph
+    from simdla.formats.traces.inference import infer_platform
+    from simdla.formats.traces.reader import read_trace
+
+    model = None if gpu_model is None else gpu_spec(gpu_model).name
+    if platform is not None and model is not None:
+        raise SimdlaError(
+            "the GPU model names the GPUs of the traced machine, but another platform is given. "
+            "Leave out one of the two."
+        )
+    if platform is not None and not isinstance(platform, Platform):
+        platform = load_platform(platform)
+    trace = read_trace(source)
+    if platform is None:
+        platform = infer_platform(trace, gpu_model=model)
+    tiles = trace.tiles
+    if home is not None and flag("home", home):
+        tiles = tuple(tile._replace(home=True) for tile in tiles)
+    elif home is None and any(tile.home is not None for tile in tiles):
+        home = any(tile.home for tile in tiles)
+    changes = {name: value for name, value in resources.items() if value is not None}
+    _warn_of_pauses(trace)
+    return Case(trace, trace_graph(replace(trace, tiles=tiles)), platform.replace(**changes), home)
+
+
+def _warn_of_pauses(trace: Trace) -> None:
+    # StarPU leaves out a time of 0, so a task without one came at the start.
+    times = [task.submitted or 0.0 for task in trace.tasks]
+    pauses = ((later - time, at) for at, (time, later) in enumerate(pairwise(times), start=1))
+    pause, task = max(pauses, default=(0.0, 0))
+    if pause > _LONG_PAUSE * trace.makespan:
+        warnings.warn(
+            f"in {trace.name}, the application paused for {format_seconds(pause)} before it "
+            f"submitted task {task}. The replay does not pause, so its time may be too short.",
+            SimdlaWarning,
+            stacklevel=4,
+        )
+
+
+class Replay:
+    """What `replay` returns: a recorded run beside its simulation. It can be pickled."""
+
+    def __init__(self, trace: Trace, result: Result) -> None:
+        self._trace = trace
+        self._result = result
+
+    def __repr__(self) -> str:
+        return f"<{self._title}: {', '.join(f'{k.lower()} {v}' for k, v in self._facts.items())}>"
+
+    def _repr_html_(self) -> str:
+        return _html.card(
+            self._title,
+            self._facts.items(),
+            _html.table(KERNEL_HEADER, kernel_rows(self)),
+            _html.remarks("Warning", self.result.warnings),
+            _html.remarks("Note", self.result.notes),
+        )
+
+    @property
+    def result(self) -> Result:
+        """The simulation. Its task i is row i of `tasks`."""
+        return self._result
+
+    @property
+    def measured(self) -> float | None:
+        """The real run's seconds, counted as the makespan is; None if only durations are known."""
+        return self._trace.makespan if self._trace.has_timeline else None
+
+    @property
+    def error(self) -> float | None:
+        """The simulated time over the real one, less 1: 0.02 is 2 % too slow."""
+        return self.result.makespan / self.measured - 1 if self.measured else None
+
+    @property
+    def tasks(self) -> pd.DataFrame:
+        """A new table of the real tasks, in submission order.
+
+        Columns, as in `Result.tasks`: `kernel`, `worker`, `device`, `start`, `end`, `flops`,
+        `bytes`, `variant`, `precision`, `priority` and `submitted`; also `duration`. A time that
+        was not recorded is NaN.
+        """
+        import pandas as pd
+
+        workers = self._trace.workers
+        rows = [
+            {
+                "kernel": task.call.name,
+                "worker": workers[task.worker].name,
+                "device": workers[task.worker].device,
+                "start": task.start if self._trace.has_timeline else None,
+                "end": task.end if self._trace.has_timeline else None,
+                "duration": task.end - task.start,
+                "flops": task.call.flops,
+                "bytes": task.call.bytes,
+                "variant": task.call.kernel.variant,
+                "precision": task.call.precision,
+                "priority": task.priority,
+                "submitted": task.submitted,
+            }
+            for task in self._trace.tasks
+        ]
+        times = dict.fromkeys(("start", "end", "submitted"), float)
+        return pd.DataFrame(rows).astype(times).rename_axis("task")
+
+    def kernels(self) -> pd.DataFrame:
+        """Return one row per `kernel`, `variant` and `device` that ran it in either run.
+
+        Columns: `real_tasks`, `simulated_tasks`, and their mean times, `real_mean_s` and
+        `simulated_mean_s`.
+        """
+        import pandas as pd
+
+        simulated = self.result.tasks
+        simulated["duration"] = simulated["end"] - simulated["start"]
+        groups = [
+            tasks.groupby(["kernel", "variant", "device"])["duration"]
+            for tasks in (self.tasks, simulated)
+        ]
+        columns = {
+            "real_tasks": groups[0].size(),
+            "simulated_tasks": groups[1].size(),
+            "real_mean_s": groups[0].mean(),
+            "simulated_mean_s": groups[1].mean(),
+        }
+        counts = ("real_tasks", "simulated_tasks")
+        table = pd.DataFrame(columns).fillna(dict.fromkeys(counts, 0))
+        return table.astype(dict.fromkeys(counts, int)).sort_index().reset_index()
+
+    def plot(self, *, start: float | str | None = None, end: float | str | None = None) -> Figure:
+        """Return a figure of the real Gantt chart above the simulated one, on one time axis.
+
+        `start` and `end` zoom, in seconds or as in "5ms".
+        """
+        from simdla.results.plots import paired
+
+        if not self._trace.has_timeline:
+            raise SimdlaError(
+                f"{self._trace.name} has durations but no start times, so there is no real "
+                "schedule to draw. Add a column start_s, or plot the result alone."
+            )
+        workers = {worker.name: worker.device for worker in self._trace.workers}
+        return paired.figure(self.tasks, workers, self.result, start=start, end=end)
+
+    def summary(self) -> dict[str, Any]:
+        """Return `Result.summary` with `measured_s` and `error`."""
+        return self.result.summary() | {"measured_s": self.measured, "error": self.error}
+
+    @property
+    def _title(self) -> str:
+        result = self.result
+        return f"Replay of {self._trace.name} on {result.platform.name} under {result.scheduler}"
+
+    @property
+    def _facts(self) -> dict[str, str]:
+        return timing_facts(self.measured, self.result.makespan)
+
+
+KERNEL_HEADER = ("Kernel", "Device", "Real tasks", "Simulated", "Real mean", "Simulated")
+
+
+def timing_facts(measured: float | None, simulated: float) -> dict[str, str]:
+    """Return the two times and their difference, as text under their names."""
+    return {
+        "Real": "not recorded" if measured is None else format_seconds(measured),
+        "Simulated": format_seconds(simulated)
+        + (f" ({simulated / measured - 1:+.1%})" if measured else ""),
+    }
+
+
+def kernel_rows(replayed: Replay) -> list[tuple[str, ...]]:
+    """Return `Replay.kernels` as text, under `KERNEL_HEADER`."""
+    return [
+        (
+            f"{kernel}[{variant}]" if variant else kernel,
+            device,
+            *(f"{count:,}" for count in figures[:2]),
+            *(
+                format_seconds(mean) if count else "-"
+                for count, mean in zip(figures[:2], figures[2:], strict=True)
+            ),
+        )
+        for kernel, variant, device, *figures in replayed.kernels().itertuples(index=False)
+    ]
