@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import bisect
 import functools
+from dataclasses import replace
+from typing import Any
 
 from simdla import kernels
 from simdla.errors import SimdlaError
@@ -92,14 +94,17 @@ def _square_call(kernel: Kernel, precision: str, work: tuple[float, float]) -> C
     """Return the call on square tiles that has exactly these flops and bytes, if there is one."""
     if not work[1]:
         return None
-    for ib in (_USUAL_IB, *_OTHER_IBS) if "ib" in kernel.dims else (0,):
-        moved = functools.partial(_square_bytes, kernel, precision, ib)
+    guesses: list[dict[str, Any]] = [{}, {"uplo": "L"}, {"beta": 0.0}, {"diag": "U"}]
+    if "ib" in kernel.dims:
+        guesses = [{"ib": ib} for ib in (_USUAL_IB, *_OTHER_IBS)]
+    for guess in guesses:
+        moved = functools.partial(_square_bytes, kernel, precision, guess)
         nb = 1 + bisect.bisect_left(range(1, _LARGEST_TILE), work[1], key=moved)
-        call = kernel(precision, nb=nb, ib=ib)
+        call = kernel(precision, nb=nb, **guess)
         if (call.flops, call.bytes) == work:
-            return call
+            return replace(call, args=())  # they fit the work, but need not be the real ones
     return None
 
 
-def _square_bytes(kernel: Kernel, precision: str, ib: int, nb: int) -> float:
-    return kernel(precision, nb=nb, ib=ib).bytes
+def _square_bytes(kernel: Kernel, precision: str, guess: dict[str, Any], nb: int) -> float:
+    return kernel(precision, nb=nb, **guess).bytes
