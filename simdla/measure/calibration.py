@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import os
+import sys
 import time
 import warnings
 from collections import Counter
@@ -149,7 +150,7 @@ def measure(
         jobs = _jobs(wanted, host, stack.enter_context(Crew(seats)), devices)
         kept = _poolable(base, jobs, replace=replace, force=force)
         found: dict[object, Measurement] = {}
-        result, total = base, math.ceil(1000 * seconds)
+        result, total = base, math.ceil(1000 * min(seconds, sys.maxsize))
         for index, estimates in sample([j.subject for j in jobs], seconds - _since(began)):
             for unit, estimate in estimates.items():
                 row = _row(jobs[index], unit, estimate, base)
@@ -176,9 +177,10 @@ def _since(began: float) -> float:
 def _several(what: str, given: object) -> list[Any]:
     if isinstance(given, str):
         values: list[Any] = [word.strip() for word in given.split(",") if word.strip()]
+    elif isinstance(given, Iterable) and getattr(given, "ndim", None) != 0:
+        values = list(given)
     else:
-        many = isinstance(given, Iterable) and getattr(given, "ndim", 1)
-        values = list(given) if many and isinstance(given, Iterable) else [given]
+        values = [given]
     if not values:
         raise SimdlaError(f"{what} is empty. Give at least one.")
     return values

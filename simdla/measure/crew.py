@@ -31,7 +31,7 @@ class Crew:
         from concurrent.futures import ThreadPoolExecutor
 
         import scipy.linalg  # noqa: F401 (only the libraries already loaded can be limited)
-        from threadpoolctl import ThreadpoolController
+        from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
         libraries = ThreadpoolController()
         self._stack.enter_context(libraries.limit(limits=1))

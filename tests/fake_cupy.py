@@ -1,0 +1,209 @@
+"""A stand-in for the parts of CuPy that calibration uses, with CuPy's signatures.
+
+Arrays are numpy's, and routines work through raw addresses as cuBLAS does. Each GPU has a clock
+that only its work advances, so that every time is known beforehand.
+"""
+
+import contextlib
+import ctypes
+from functools import partial
+from types import SimpleNamespace
+
+import numpy as np
+
+DTYPES = {"s": np.float32, "d": np.float64, "c": np.complex64, "z": np.complex128}
+LATENCY, UPLOAD, DOWNLOAD = 8e-6, 12e9, 13e9
+#: On gpu0; gpu1 takes twice as long. A routine's first call on a GPU takes `LOADING` more.
+SECONDS = {
+    "gemm": 1e-3,
+    "syrk": 2e-3,
+    "herk": 3e-3,
+    "trsm": 4e-3,
+    "trmm": 5e-3,
+    "potrf": 6e-3,
+    "getrf": 7e-3,
+}
+LOADING = 0.5
+CONSTANTS = {
+    "OP_N OP_T OP_C": range(3),
+    "FILL_MODE_LOWER FILL_MODE_UPPER": range(2),
+    "SIDE_LEFT SIDE_RIGHT": range(2),
+    "DIAG_NON_UNIT DIAG_UNIT": range(2),
+    "POINTER_MODE_HOST POINTER_MODE_DEVICE": range(2),
+}
+
+
+def at(address, dtype, rows=1, columns=1, leading=1):
+    memory = (ctypes.c_char * (leading * columns * np.dtype(dtype).itemsize)).from_address(address)
+    return np.ndarray((leading, columns), dtype, memory, order="F")[:rows]
+
+
+def op(a, trans):
+    return (a, a.T, a.conj().T)[trans]
+
+
+def mask(n, uplo):
+    return np.tri(n, dtype=bool).T if uplo else np.tri(n, dtype=bool)
+
+
+def gemm(t, transa, transb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc):
+    a = op(at(a, t, *((k, m) if transa else (m, k)), lda), transa)
+    b = op(at(b, t, *((n, k) if transb else (k, n)), ldb), transb)
+    c = at(c, t, m, n, ldc)
+    c[:] = at(alpha, t) * (a @ b) + at(beta, t) * c
+
+
+def syrk(t, uplo, trans, n, k, alpha, a, lda, beta, c, ldc, mirror=1):
+    a, c = op(at(a, t, *((k, n) if trans else (n, k)), lda), trans), at(c, t, n, n, ldc)
+    scalar = t if mirror == 1 else a.real.dtype
+    np.copyto(
+        c, at(alpha, scalar) * (a @ op(a, mirror)) + at(beta, scalar) * c, where=mask(n, uplo)
+    )
+
+
+def triangle(t, side, uplo, trans, diag, m, n, a, lda):
+    order = n if side else m
+    a = at(a, t, order, order, lda) * mask(order, uplo)
+    if diag:
+        np.fill_diagonal(a, 1)
+    return op(a, trans)
+
+
+def trsm(t, side, uplo, trans, diag, m, n, alpha, a, lda, b, ldb):
+    a, b = np.linalg.inv(triangle(t, side, uplo, trans, diag, m, n, a, lda)), at(b, t, m, n, ldb)
+    b[:] = at(alpha, t) * (b @ a if side else a @ b)
+
+
+def trmm(t, side, uplo, trans, diag, m, n, alpha, a, lda, b, ldb, c, ldc):
+    a, b = triangle(t, side, uplo, trans, diag, m, n, a, lda), at(b, t, m, n, ldb)
+    at(c, t, m, n, ldc)[:] = at(alpha, t) * (b @ a if side else a @ b)
+
+
+def potrf(t, uplo, n, a, lda, work, lwork, info):
+    assert uplo == 0 and lwork == n
+    a = at(a, t, n, n, lda)
+    np.copyto(a, np.linalg.cholesky(a), where=mask(n, uplo))
+
+
+def getrf(t, m, n, a, lda, work, pivots, info):
+    assert pivots == 0
+    a = at(a, t, m, n, lda)
+    for j in range(n):
+        a[j + 1 :, j] /= a[j, j]
+        a[j + 1 :, j + 1 :] -= np.outer(a[j + 1 :, j], a[j, j + 1 :])
+
+
+class Pointer:
+    def __init__(self, cupy, address):
+        self.cupy, self.ptr = cupy, address
+
+    def copy_from_device_async(self, src, size, stream=None):
+        ctypes.memmove(self.ptr, src.ptr, size)
+        self.cupy.work(1.0)  # so long that it would show if it were timed
+
+    def copy_from_host_async(self, mem, size, stream=None):
+        self.cupy.work(LATENCY + (size - 1) / UPLOAD)
+
+    def copy_to_host_async(self, mem, size, stream=None):
+        self.cupy.work(LATENCY + (size - 1) / DOWNLOAD)
+
+
+class Event:
+    def __init__(self, cupy):
+        self.cupy, self.time, self.done = cupy, None, False
+
+    def record(self):
+        self.time, self.done = self.cupy.clocks[self.cupy.current], False
+
+    def synchronize(self):
+        self.done = True
+
+
+def get_elapsed_time(start, end):
+    assert end.done
+    return 1e3 * (end.time - start.time)
+
+
+class FakeCupy:
+    def __init__(self, titles=("Tesla V100-PCIE-16GB", "NVIDIA GeForce RTX 4070")):
+        self.current, self.clocks, self.loaded = 0, [0.0] * len(titles), set()
+        cublas = {
+            f"CUBLAS_{name}": value
+            for names, values in CONSTANTS.items()
+            for name, value in zip(names.split(), values, strict=True)
+        }
+        cusolver, library = {}, {}
+        for letter, dtype in DTYPES.items():
+            for routine in (gemm, syrk, trsm, potrf, getrf):
+                name, module = routine.__name__, cusolver if routine in (potrf, getrf) else cublas
+                module[letter + name] = partial(self.call, name, routine, dtype)
+            for name in ("potrf", "getrf"):
+                cusolver[f"{letter}{name}_bufferSize"] = lambda handle, first, n, a, lda: n
+            for name, routine in (("trmm", trmm), ("herk", partial(syrk, mirror=2))):
+                symbol = f"cublas{letter.upper()}{name}_v2"
+                library[symbol] = partial(self.foreign_call, name, routine, dtype)
+        #: What ctypes would find in the cuBLAS library.
+        self.library = SimpleNamespace(**library)
+        properties = {"totalGlobalMem": 16 * 2**30, "l2CacheSize": 4096}
+        self.cuda = SimpleNamespace(
+            Device=self.device,
+            Event=partial(Event, self),
+            get_elapsed_time=get_elapsed_time,
+            get_current_stream=lambda: SimpleNamespace(ptr=0),
+            alloc=lambda size: Pointer(self, 0),
+            alloc_pinned_memory=lambda size: SimpleNamespace(ptr=0),
+            device=SimpleNamespace(get_cublas_handle=self.handle, get_cusolver_handle=self.handle),
+            cublas=SimpleNamespace(
+                **cublas,
+                setPointerMode=lambda handle, mode: None,
+                setStream=lambda handle, stream: None,
+            ),
+            cusolver=SimpleNamespace(**cusolver),
+            runtime=SimpleNamespace(
+                getDevice=lambda: self.current,
+                getDeviceCount=lambda: len(titles),
+                getDeviceProperties=lambda i: {"name": titles[i].encode(), **properties},
+            ),
+        )
+
+    def work(self, seconds):
+        self.clocks[self.current] += seconds
+
+    def handle(self):
+        return 2**40 + self.current
+
+    def call(self, name, routine, dtype, handle, *arguments):
+        assert handle == self.handle()
+        routine(dtype, *arguments)
+        first = (routine, dtype, handle) not in self.loaded
+        self.loaded.add((routine, dtype, handle))
+        self.work(SECONDS[name] * (1 + self.current) + LOADING * first)
+
+    def foreign_call(self, name, routine, dtype, *arguments):
+        """ctypes passes a bare number as a 32-bit int, which would cut an address short."""
+        plain = [
+            a.value if isinstance(a, ctypes.c_void_p) else ctypes.c_int(a).value for a in arguments
+        ]
+        self.call(name, routine, dtype, *plain)
+        return 0
+
+    @contextlib.contextmanager
+    def device(self, index):
+        before, self.current = self.current, index
+        try:
+            yield
+        finally:
+            self.current = before
+
+    def asarray(self, a, dtype=None, order=None):
+        host = np.array(a, dtype, order=order)
+        pointer = Pointer(self, host.ctypes.data)
+        return SimpleNamespace(
+            host=host, data=pointer, shape=host.shape, dtype=host.dtype, nbytes=host.nbytes
+        )
+
+    def empty(self, shape, dtype=float, order="C"):
+        return self.asarray(np.full(shape, 77, dtype), order=order)
+
+    def asnumpy(self, a):
+        return a.host.copy()
