@@ -104,6 +104,12 @@ def test_a_library_that_computes_nothing_is_caught(monkeypatch, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+def test_workers_that_were_kept_off_their_cores_are_reported(monkeypatch):
+    monkeypatch.setattr("time.thread_time", lambda: 0.0)
+    with pytest.warns(SimdlaWarning, match="100% of the time waiting"):
+        calibrate()
+
+
 def test_each_class_of_core_gets_its_rows(machine):
     machine(threads=(host.Seat("performance"), host.Seat("efficiency")))
     platform = calibrate()
@@ -178,7 +184,7 @@ def test_tiles_that_do_not_fit_are_refused_before_any_is_made(machine):
 def test_the_command_prints_a_table_or_json(cli, cli_json):
     line = "calibrate -b 8,12 -o box.toml --kernels tpqrt --precision s,z --seconds 1e-6"
     out, err = cli(line)
-    assert out.count("tpqrt[tt]") == 4 and "8 timings" in out and err.startswith("warning: 8 of 8")
+    assert out.count("tpqrt[tt]") == 4 and "8 timings" in out and "warning: 8 of 8" in err
     data = cli_json(line)
     assert (data["cpus"], data["calibration"], len(data["timings"])) == (2, "box.csv", 8)
     wanted = {"variant": "ts", "nb": 8, "samples": 2, "error": None, "stable": False, "outliers": 0}

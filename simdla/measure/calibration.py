@@ -33,6 +33,8 @@ from simdla.timing.table import Timing
 if TYPE_CHECKING:
     from simdla.measure.gpu import Device
 
+_MOST_KEPT_OFF = 0.1
+
 
 class Measurement(NamedTuple):
     """One row as this run measured it, before any pooling."""
@@ -147,7 +149,8 @@ def measure(
             devices = gpus.survey()
             base = gpus.equipped(base, devices)
             left_out = gpus.left_out(wanted, devices)
-        jobs = _jobs(wanted, host, stack.enter_context(Crew(seats)), devices)
+        crew = stack.enter_context(Crew(seats))
+        jobs = _jobs(wanted, host, crew, devices)
         kept = _poolable(base, jobs, replace=replace, force=force)
         found: dict[object, Measurement] = {}
         result, total = base, math.ceil(1000 * min(seconds, sys.maxsize))
@@ -166,7 +169,7 @@ def measure(
     if progress:
         progress(total, total)
     measurements = tuple(found.values())
-    _warn(measurements, result, workers)
+    _warn(measurements, result, crew)
     return Outcome(result, measurements, workers, tuple(devices), left_out, table, _since(began))
 
 
@@ -296,8 +299,15 @@ def _row(job: _Job, unit: str, estimate: Estimate, platform: Platform) -> Timing
     return timing_of(job.case.call, job.device, unit, job.conditions, estimate, first)
 
 
-def _warn(measurements: Sequence[Measurement], platform: Platform, workers: int) -> None:
-    messages = []
+def _warn(measurements: Sequence[Measurement], platform: Platform, crew: Crew) -> None:
+    messages, workers = [], len(crew.seats)
+    # Steady competition makes times that are stable, and yet too long.
+    if crew.kept_off > _MOST_KEPT_OFF:
+        messages.append(
+            f"the workers spent {crew.kept_off:.0%} of the time waiting, for other programs or "
+            "for each other, and the CPU timings include that. Calibrate again with --replace on "
+            "an idle machine, or use larger tiles."
+        )
     if loose := [each.timing.kernel for each in measurements if not each.estimate.stable]:
         messages.append(
             f"{len(loose)} of {len(measurements)} timings were not known to {TOLERANCE:.0%} when "

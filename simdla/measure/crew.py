@@ -26,6 +26,14 @@ class Crew:
         self.seats = tuple(seats)
         self._stack = contextlib.ExitStack()
         self._threads: list[ThreadPoolExecutor] = []
+        # For each worker's each run: the seconds that passed, and those spent on a core.
+        self._spans: list[tuple[float, float]] = []
+
+    @property
+    def kept_off(self) -> float:
+        """The share of the timed runs for which the workers were not on a core."""
+        passed = sum(span[0] for span in self._spans)
+        return max(1 - sum(span[1] for span in self._spans) / passed, 0.0) if passed else 0.0
 
     def __enter__(self) -> Self:
         from concurrent.futures import ThreadPoolExecutor
@@ -71,11 +79,12 @@ class Crew:
             try:
                 calls = work(worker)
                 start.wait()
-                end = time.perf_counter() + seconds
+                began, used = time.perf_counter(), time.thread_time()
                 while not over.is_set():
                     samples[worker].append(next(calls))
-                    if time.perf_counter() >= end:
+                    if time.perf_counter() >= began + seconds:
                         break
+                self._spans.append((time.perf_counter() - began, time.thread_time() - used))
                 finished.append(worker)
                 while len(finished) < len(self.seats) and not over.is_set():
                     next(calls)
