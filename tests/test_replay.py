@@ -87,6 +87,7 @@ def test_the_command(cli, cli_json, chains, tmp_path):
     run = cli_json("run potrf -n 3200 -b 1600 -p sirocco-v100")
     assert run.keys() - {"n", "nb", "precision", "uplo"} <= cli_json("replay chains.csv").keys()
     assert "independent" in cli("replay out.csv")[1]
+    assert any("independent" in each for each in cli_json("replay out.csv")["warnings"])
 
 
 def test_import_then_replay(cli, cli_json, tmp_path):

@@ -83,6 +83,11 @@ def test_shapes_tiles_and_dependencies(read):
     assert [graph.predecessors(task) for task in range(4)] == [(), (0,), (1,), ()]
 
 
+def test_ids_that_pandas_wrote_as_floats(read):
+    trace = read("task,kernel,device,duration_s,after", "7,a,cpu,1,", "8,a,cpu,1,7.0")
+    assert trace.tasks[1].after == (0,)
+
+
 @pytest.mark.parametrize("op", ["potrf", "geqrf"])
 def test_our_own_task_table(tmp_path, op):
     graph = algorithms.get(op)(n=8000, nb=1600)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -72,7 +72,7 @@ def replay(
         noise=noise,
         seed=seed,
     )
-    return Replay(case.trace, result)
+    return Replay(case, result)
 
 
 class Case(NamedTuple):
@@ -82,6 +82,8 @@ class Case(NamedTuple):
     graph: Graph
     platform: Platform
     home: bool | None
+    #: What was assumed on the way.
+    doubts: tuple[str, ...]
 
 
 def prepare(
@@ -105,38 +107,42 @@ def prepare(
         )
     if platform is not None and not isinstance(platform, Platform):
         platform = load_platform(platform)
-    trace = read_trace(source)
-    if platform is None:
-        platform = infer_platform(trace, gpu_model=model)
-    tiles = trace.tiles
-    if home is not None and flag("home", home):
-        tiles = tuple(tile._replace(home=True) for tile in tiles)
-    elif home is None and any(tile.home is not None for tile in tiles):
-        home = any(tile.home for tile in tiles)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", SimdlaWarning)
+        trace = read_trace(source)
+        if platform is None:
+            platform = infer_platform(trace, gpu_model=model)
+        tiles = trace.tiles
+        if home is not None and flag("home", home):
+            tiles = tuple(tile._replace(home=True) for tile in tiles)
+        elif home is None and any(tile.home is not None for tile in tiles):
+            home = any(tile.home for tile in tiles)
+        graph = trace_graph(replace(trace, tiles=tiles))
+    doubts = (*(str(each.message) for each in caught), *_pauses(trace))
+    for doubt in doubts:
+        warnings.warn(doubt, SimdlaWarning, stacklevel=3)
     changes = {name: value for name, value in resources.items() if value is not None}
-    _warn_of_pauses(trace)
-    return Case(trace, trace_graph(replace(trace, tiles=tiles)), platform.replace(**changes), home)
+    return Case(trace, graph, platform.replace(**changes), home, doubts)
 
 
-def _warn_of_pauses(trace: Trace) -> None:
+def _pauses(trace: Trace) -> Iterator[str]:
     # StarPU leaves out a time of 0, so a task without one came at the start.
     times = [task.submitted or 0.0 for task in trace.tasks]
     pauses = ((later - time, at) for at, (time, later) in enumerate(pairwise(times), start=1))
     pause, task = max(pauses, default=(0.0, 0))
     if pause > _LONG_PAUSE * trace.makespan:
-        warnings.warn(
+        yield (
             f"in {trace.name}, the application paused for {format_seconds(pause)} before it "
-            f"submitted task {task}. The replay does not pause, so its time may be too short.",
-            SimdlaWarning,
-            stacklevel=4,
+            f"submitted task {task}. The replay does not pause, so its time may be too short."
         )
 
 
 class Replay:
     """What `replay` returns: a recorded run beside its simulation. It can be pickled."""
 
-    def __init__(self, trace: Trace, result: Result) -> None:
-        self._trace = trace
+    def __init__(self, case: Case, result: Result) -> None:
+        self._trace = case.trace
+        self._doubts = case.doubts
         self._result = result
 
     def __repr__(self) -> str:
@@ -147,7 +153,7 @@ class Replay:
             self._title,
             self._facts.items(),
             _html.table(KERNEL_HEADER, kernel_rows(self)),
-            _html.remarks("Warning", self.result.warnings),
+            _html.remarks("Warning", self.warnings),
             _html.remarks("Note", self.result.notes),
         )
 
@@ -165,6 +171,11 @@ class Replay:
     def error(self) -> float | None:
         """The simulated time over the real one, less 1: 0.02 is 2 % too slow."""
         return self.result.makespan / self.measured - 1 if self.measured else None
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """Sentences on what was assumed of the trace, then the result's own warnings."""
+        return (*self._doubts, *self.result.warnings)
 
     @property
     def tasks(self) -> pd.DataFrame:
@@ -237,8 +248,9 @@ class Replay:
         return paired.figure(self.tasks, workers, self.result, start=start, end=end)
 
     def summary(self) -> dict[str, Any]:
-        """Return `Result.summary` with `measured_s` and `error`."""
-        return self.result.summary() | {"measured_s": self.measured, "error": self.error}
+        """Return `Result.summary` with `measured_s`, `error` and all the `warnings`."""
+        real = {"measured_s": self.measured, "error": self.error}
+        return self.result.summary() | real | {"warnings": list(self.warnings)}
 
     @property
     def _title(self) -> str:

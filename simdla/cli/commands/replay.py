@@ -9,7 +9,6 @@ import click
 
 from simdla.cli import inputs, options, output, policies, report, targets
 from simdla.cli.commands import run
-from simdla.formats.files import as_path
 from simdla.formats.traces.reader import trace_files
 from simdla.results.result import Result
 from simdla.results.setup import default_scheduler
@@ -60,9 +59,9 @@ def command(trace: str, **values: Any) -> None:
         outcome = run.outcome(graph, case.platform, policy, values | {"home": case.home})
         answer = report.prepare(outcome, values | {"plots": ()}, inputs.echoed("", values))
         if isinstance(outcome, Result):
-            replayed, makespan = Replay(case.trace, outcome), outcome.makespan
+            replayed, makespan = Replay(case, outcome), outcome.makespan
         else:
-            replayed = Replay(case.trace, outcome.result(outcome.median_run))
+            replayed = Replay(case, outcome.result(outcome.median_run))
             makespan = outcome.mean
         printed = _with_the_real_run(answer.printed, replayed, makespan, trace)
         pictures = targets.pictures(values["plots"], replayed.plot()) if values["plots"] else {}
@@ -80,7 +79,9 @@ def _with_the_real_run(
     measured = replayed.measured
     if isinstance(printed, dict):
         error = makespan / measured - 1 if measured else None
-        return printed | {"trace_file": str(as_path(trace)), "measured_s": measured, "error": error}
+        doubts = list(dict.fromkeys([*replayed.warnings, *printed["warnings"]]))
+        real = {"trace_file": trace, "measured_s": measured, "error": error}
+        return printed | real | {"warnings": doubts}
     headline, _tasks_by_kernel, *details = printed
     return [
         headline,

@@ -228,7 +228,7 @@ def _order(
     path: Path, rows: Sequence[Row], times: list[_Times]
 ) -> tuple[list[int], list[set[int]]]:
     """Return the rows in order of submission, and the rows that each one waits for."""
-    ids = [row.text("task") or f"on line {row.line}" for row in rows]
+    ids = [_id(row.text("task")) or f"on line {row.line}" for row in rows]
     if not any(row.text("after") for row in rows):  # then ids do not matter, and may repeat
         ids = [f"on line {row.line}" for row in rows]
     at_of: dict[str, int] = {}
@@ -237,7 +237,8 @@ def _order(
             line = rows[at_of[ids[at]]].line
             raise row.error(f"task {ids[at]} is already on line {line}. Give each its own id.")
     waits = {
-        ids[at]: set(re.findall(r"[^\s,;]+", row.text("after"))) for at, row in enumerate(rows)
+        ids[at]: set(map(_id, re.findall(r"[^\s,;]+", row.text("after"))))
+        for at, row in enumerate(rows)
     }
     for row, earlier in zip(rows, waits.values(), strict=True):
         if absent := earlier - at_of.keys():
@@ -249,6 +250,11 @@ def _order(
         ids = sorted(ids, key=lambda key: times[at_of[key]].submitted or 0.0)
     order = [at_of[key] for key in runnable_order(path, ids, waits)]
     return order, [{at_of[key] for key in earlier} for earlier in waits.values()]
+
+
+def _id(text: str) -> str:
+    """pandas writes 7 as 7.0 in a column that has empty cells."""
+    return re.sub(r"^([0-9]+)\.0+$", r"\1", text)
 
 
 class _Tiles:
