@@ -127,9 +127,10 @@ def _bandwidth(transfers: list[TracedTransfer]) -> float:
 def _runtime(trace: Trace, classes: dict[int, str]) -> RuntimeSettings:
     """StarPU as it runs on hardware, with default costs but for those that a trace shows."""
     contention = core_contention(trace, classes)
-    # Real cores do not run in step, as those with exact times would.
+    # Real cores do not run in step, as those with exact times would; and traces show tasks on new
+    # tiles starting at once, without the pinning that StarPU charges in simulation.
     settings = RuntimeSettings(
-        blended_forecasts=True, core_contention=contention, placement_race_s=0
+        blended_forecasts=True, core_contention=contention, placement_race_s=0, pin_s_per_byte=0
     )
     times = [task.submitted for task in trace.tasks if task.submitted is not None]
     pauses = np.diff(times)

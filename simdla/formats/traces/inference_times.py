@@ -181,7 +181,7 @@ def core_contention(trace: Trace, classes: dict[int, str]) -> float:
     That needs a run which kept the cores busy, so that its means are those of a full machine.
     """
     tasks = [task for task in trace.tasks if task.worker in classes]
-    if len(classes) < 2 or not tasks:
+    if len(classes) < 2 or not tasks or not trace.has_timeline:
         return 0.0
     starts, ends = np.array([(task.start, task.end) for task in tasks]).T
     # A core that is between two tasks at that instant is not idle, so look at the task's middle.
@@ -205,7 +205,7 @@ def back_to_back_gaps(trace: Trace, device: str) -> list[float]:
     for task in trace.tasks:
         if trace.workers[task.worker].device == device:
             by_worker[task.worker].append(task)
-    if not any(task.after for task in trace.tasks):
+    if not trace.has_timeline or not any(task.after for task in trace.tasks):
         return []
     gaps = []
     for tasks in by_worker.values():
