@@ -8,6 +8,7 @@ import os
 import shutil
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from setuptools import Extension, setup
@@ -36,6 +37,8 @@ MYPY_OPTIONS = (
 
 # A fused multiply-add rounds once where Python rounds twice, and a last bit can decide a tie.
 EXACT_ARITHMETIC = "-ffp-contract=off"
+# Compiled code calls into the interpreter all the time, and this saves a jump on each call.
+DIRECT_CALLS = "-fno-plt"
 
 COMPILE = os.environ.get("SIMDLA_COMPILE", "")
 if COMPILE not in ("", "0", "1"):
@@ -107,11 +110,12 @@ class BuildAllOrNothing(build_ext):
     def _optional_flags(self):
         if self.compiler.compiler_type == "msvc":  # It does not contract unless asked to.
             return []
-        try:
-            self._try_compiler([EXACT_ARITHMETIC])
-        except CompileError:
-            return []
-        return [EXACT_ARITHMETIC]
+        flags = []
+        for flag in (EXACT_ARITHMETIC, DIRECT_CALLS):
+            with suppress(CompileError):
+                self._try_compiler([flag])
+                flags.append(flag)
+        return flags
 
     def _try_compiler(self, flags):
         probe = Path(self.build_temp, "probe.c")

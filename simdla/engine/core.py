@@ -88,6 +88,7 @@ class Engine:
         job.operands.clear()
         job.steps.clear()
         job.tasks.clear()
+        job.rows = []  # The record has the list itself.
         job.transfers.clear()
         job.buffers.clear()
         self.view.tasks.clear()

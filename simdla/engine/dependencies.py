@@ -172,6 +172,7 @@ class Submitter(Thread):
             step.counted = step.id >= 0 or step.waits > 2 or step.form is not JOIN_FORM
             if step.counted:
                 job.in_flight += 1
+            job.steps[step.step] = job.gone
             step.submitted = self.calendar.now
             if releaser.notify(step) and not self.calendar.skip_to(due := releaser.begin(step)):
                 yield due

@@ -63,6 +63,12 @@ class Dispatcher:
                 if view.workers[index].call():
                     break
 
+    def forget(self, task: Task) -> None:
+        """Let an ended task be freed, which is cheapest while it is still in the cache."""
+        job = task.job
+        self.view.tasks[task.id] = job.gone
+        job.tasks[task.id - job.first_id] = job.gone
+
     def call_waiting(self) -> None:
         for worker in self.view.workers:
             if not worker.found_work:

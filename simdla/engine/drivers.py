@@ -193,6 +193,9 @@ class Driver(Worker):
         self.note_finished(task)
         self._dispatcher.policy.finished(task.id, self.index)
         job = task.job
+        row = task.leave_row()
+        if not self._dispatcher.policy.looks_back:
+            self._dispatcher.forget(task)
         job.unfinished -= 1
         job.latest_end = max(job.latest_end, task.end)
         if job.unfinished == 0:
@@ -202,6 +205,6 @@ class Driver(Worker):
         releaser.end(task)
         while (due := releaser.proceed()) != NEVER:
             yield due
-        task.cleared = self.calendar.now
+        row.cleared = self.calendar.now
         if self._dispatcher.policy.polls:
             self._dispatcher.call_waiting()

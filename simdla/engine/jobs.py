@@ -1,4 +1,4 @@
-"""A graph during one run: its tasks, which also stay as the record of what happened."""
+"""A graph during one run: its tasks, and the rows that they leave behind."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Final
 from mypy_extensions import i64
 
 from simdla.engine.calendar import NEVER, Thread
-from simdla.engine.memory import Buffer, Copy, Memory, Operand, Tile
-from simdla.engine.network import Transfer
+from simdla.engine.memory import Copy, Memory, Operand, Tile
 from simdla.engine.queues import Entry
+from simdla.engine.rows import Buffer, TaskRow, TransferRow
 from simdla.graph import Graph
 from simdla.graph.flow import COMMUTES, FLUSH, READS, SCRATCH, WRITES, Flow
 from simdla.platform.machine import HOST
@@ -97,7 +97,7 @@ class Task(Entry):
     """One step of a job. Flushes and joins are steps too, with no id."""
 
     def __init__(self, job: Job, step: i64, form: Form, identity: i64, first_operand: i64) -> None:
-        super().__init__(job.flow.priority[step] if job.uses_priorities else 0)
+        super().__init__(job.flow.priority[step] if identity >= 0 and job.uses_priorities else 0)
         self.job = job
         self.step = step
         self.id = identity
@@ -124,15 +124,15 @@ class Task(Entry):
         self.thread: Thread | None = None  # the driver that has taken it
         self.missing: i64 = 0  # operands that the driver still waits for
         self.worker: i64 = -1
+        # The rest is for its `TaskRow`.
         self.submitted = NEVER
         self.ready = NEVER
-        self.released_by: i64 = -1  # the task whose end made it ready; -1 if its submission did
-        self.sought = NEVER  # since when its worker had been awake, when it took it
+        self.released_by: i64 = -1
+        self.sought = NEVER
         self.taken = NEVER
         self.fetched = NEVER
         self.start = NEVER
         self.end = NEVER
-        self.cleared = NEVER  # when its worker had released all its successors
 
     def precede(self, successor: Task) -> None:
         successor.waits += 1
@@ -177,6 +177,22 @@ class Task(Entry):
         copies = self.copies_in(max(int(self.memory), HOST))
         return [Operand(copies[slot.position].tile, slot.mode) for slot in self.form.slots]
 
+    def leave_row(self) -> TaskRow:
+        """Record in its job that it has ended."""
+        first_id = self.job.first_id
+        row = self.job.rows[self.id - first_id] = TaskRow()
+        row.worker = self.worker
+        if self.released_by >= 0:
+            row.released_by = self.released_by - first_id
+        row.submitted = self.submitted
+        row.ready = self.ready
+        row.sought = self.sought
+        row.taken = self.taken
+        row.fetched = self.fetched
+        row.start = self.start
+        row.end = self.end
+        return row
+
     def duration(self, worker: i64) -> float:
         """What it really takes there: the mean, or a log-normal draw that keeps the mean."""
         seconds = self.form.seconds[worker]
@@ -214,10 +230,12 @@ class Job:
         self.in_flight: i64 = 0  # submitted and unfinished steps
         self.submitter: Thread | None = None  # set while it waits for the window
         self.resume_at: i64 = 0  # the `in_flight` at which it goes on
-        self.transfers: list[Transfer] = []
+        self.transfers: list[TransferRow] = []
+        self.rows = [TaskRow()] * self.unfinished  # each is replaced when its task ends
         self.buffers: list[Buffer] = []
         self.tiles: list[Tile] = []
         self.operands: list[Tile] = []  # as in the flow
+        # `gone` takes the place of a step once it is submitted, and of a task once it is forgotten.
         self.steps: list[Task] = []
         self.tasks: list[Task] = []
         self._memories = memories
@@ -230,6 +248,7 @@ class Job:
             if flow.tile_has_content[index]:
                 tile.copies[HOST].validate()
         self._add_steps()
+        self.gone = Task(self, -1, JOIN_FORM, -1, 0)
 
     def scratch(self, index: int, worker: i64) -> Tile:
         """A worker's private instance of a scratch tile."""

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Final
 
 from mypy_extensions import i64
 
-from simdla.engine.calendar import NEVER
 from simdla.engine.queues import Queue
+from simdla.engine.rows import Buffer
 from simdla.platform.machine import HOST, Machine
 
 if TYPE_CHECKING:
@@ -62,16 +62,6 @@ class Operand:
     def __init__(self, tile: Tile, mode: i64) -> None:
         self.tile = tile
         self.mode = mode
-
-
-class Buffer:
-    """The record of one allocation."""
-
-    def __init__(self, tile: i64, memory: i64, start: float) -> None:
-        self.tile = tile
-        self.memory = memory
-        self.start = start
-        self.end = NEVER
 
 
 class Copy:

@@ -164,11 +164,11 @@ class Mover:
         assert lane is not None
         tile = request.target.tile
         transfer = Transfer(lane, tile.index, tile.size, self.thread)
-        transfer.urgency = request.urgency
+        transfer.row.urgency = request.urgency
         if request.task is not None:
-            transfer.task = request.task.id
+            transfer.row.task = request.task.id - tile.job.first_id
         request.channel.start(request, transfer)
-        tile.job.transfers.append(transfer)
+        tile.job.transfers.append(transfer.row)
         self.network.send(transfer)
         self.thread.signalled = True
 

@@ -7,6 +7,7 @@ from typing import Final
 from mypy_extensions import i64
 
 from simdla.engine.calendar import NEVER, Actor, Calendar, Thread
+from simdla.engine.rows import TransferRow
 from simdla.platform.machine import HOST, Machine, Path
 
 # Shares are inverse to latency, so a route with none would take a whole link from the others.
@@ -56,15 +57,12 @@ class Lane:
 
 
 class Transfer:
-    """One copy of a tile between two memories. It stays as the record of that copy."""
+    """One copy of a tile between two memories, while it is under way."""
 
     def __init__(self, lane: Lane, tile: int, size: int, driver: Thread) -> None:
         self.lane = lane
-        self.tile = tile
-        self.size = size
+        self.row = TransferRow(tile, lane.index)
         self.driver = driver  # the thread to wake when it ends
-        self.urgency = 0  # the class of its request when it was queued
-        self.task = -1  # the task that it was requested for, if any
         self.queued = NEVER
         self.start = NEVER
         self.end = NEVER
@@ -91,7 +89,7 @@ class Network(Actor):
         self._sharings: dict[int, list[float]] = {}  # each lane's rate, by `_busy_lanes`
 
     def send(self, transfer: Transfer) -> None:
-        transfer.queued = self.calendar.now
+        transfer.queued = transfer.row.queued = self.calendar.now
         for earlier in self.unfinished:
             if transfer.lane.waits_for(earlier.lane):
                 transfer.blockers += 1
@@ -130,11 +128,11 @@ class Network(Actor):
         return due
 
     def _start(self, transfer: Transfer) -> None:
-        transfer.start = self.calendar.now
+        transfer.start = transfer.row.start = self.calendar.now
         transfer.flows_at = transfer.start + transfer.lane.latency
 
     def _end(self, transfer: Transfer) -> None:
-        transfer.end = self.calendar.now
+        transfer.end = transfer.row.end = self.calendar.now
         self._busy_lanes ^= 1 << transfer.lane.index
         unfinished = self.unfinished
         position: i64 = 0

@@ -28,6 +28,8 @@ class Policy:
         self.polls = False
         #: Whether tasks that become ready in the same instant are placed unaware of each other.
         self.races = False
+        #: Whether it may ask about tasks after `finished`. If not, the engine forgets them.
+        self.looks_back = False
 
     def submitted(self, job: Job) -> list[int] | None:
         """A graph has been submitted: return priorities for its tasks, or None to keep its own."""

@@ -69,6 +69,7 @@ class Adapter(Policy):
 
     def __init__(self, name: str, inner: Policy, hooks: dict[str, Hook]) -> None:
         super().__init__(name, inner.view)
+        self.looks_back = True
         self.data_aware = inner.data_aware
         self.races = inner.races and "place" not in hooks
         # Only the policy knows which worker it will give a task to, and when.
