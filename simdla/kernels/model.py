@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, NamedTuple
 
 from simdla.errors import SimdlaError, real_number, unknown_name, whole_number
+from simdla.kernels.attributes import CHECKSUMS, MOVES, Attributes, Traffic, evaluate
 
 #: Bytes per element: single, double, single complex, double complex.
 ELEMENT_BYTES = {"s": 4, "d": 8, "c": 8, "z": 16}
@@ -43,6 +44,9 @@ class Shape(NamedTuple):
 Formula = Callable[[Shape, str], float]
 Argument = str | float | bool
 
+_AMOUNTS = ("iterations", "launches")
+_WHOLE = ("dimensionality", "loop_depth", "default_size", "default_repetitions")
+
 
 def checked_precision(precision: object) -> str:
     """Return the precision letter, or raise `SimdlaError`."""
@@ -57,7 +61,9 @@ class Kernel:
 
     `flops` and `bytes` are each a number or a function of `(shape, precision)`. Both are
     required, and either may be 0. `bytes` is the traffic to the device's memory if each
-    operand moves once: what is read plus what is written.
+    operand moves once: what is read plus what is written. A `Traffic` gives it by kind.
+
+    The keywords declare what else is known of one repetition; `attributes` evaluates them.
     """
 
     #: The name that its timings go by, without a precision letter.
@@ -70,6 +76,25 @@ class Kernel:
     dims: tuple[str, ...] = ()
     #: Tells apart kernels of one name whose costs differ, such as QR's "ts" and "tt".
     variant: str = ""
+    _: KW_ONLY
+    # Graphs hash their calls, so these stay out of the hash.
+    #: The iterations of its parallel loops, and how many such loops it launches.
+    iterations: Formula | float | None = field(default=None, hash=False)
+    launches: Formula | float | None = field(default=None, hash=False)
+    #: How its work grows with the data that it holds, such as "N" or "N^(3/2)".
+    complexity: str | None = field(default=None, hash=False)
+    #: The dimensions of its problem, and how deep its loops nest.
+    dimensionality: Formula | int | None = field(default=None, hash=False)
+    loop_depth: Formula | int | None = field(default=None, hash=False)
+    #: What it uses, such as "forall", "reduction" or "atomic".
+    features: tuple[str, ...] | None = field(default=None, hash=False)
+    #: The problem size and the repetitions at which to time it.
+    default_size: Formula | int | None = field(default=None, hash=False)
+    default_repetitions: Formula | int | None = field(default=None, hash=False)
+    #: How far runs agree on its checksum: "consistent", "per-variant" or "tolerance".
+    checksum: str | None = field(default=None, hash=False)
+    #: The relative difference allowed between checksums that need not be equal.
+    tolerance: float | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip():
@@ -82,6 +107,62 @@ class Kernel:
         for dim in self.dims:
             if dim not in Shape._fields:
                 raise unknown_name("dimension", dim, Shape._fields)
+        self._check_declarations()
+
+    def _check_declarations(self) -> None:
+        here = f"kernel {self.name!r}"
+        for name in (*_AMOUNTS, *_WHOLE):
+            value = getattr(self, name)
+            if value is not None and not callable(value):
+                check = whole_number if name in _WHOLE else real_number
+                check(f"{here}: {name} (a function of shape, or)", value, 0)
+        if self.complexity is not None and not isinstance(self.complexity, str):
+            raise SimdlaError(f"{here}: complexity is text such as 'N', not {self.complexity!r}.")
+        if self.features is not None:
+            given: Any = (self.features,) if isinstance(self.features, str) else self.features
+            if not isinstance(given, tuple | list) or not all(isinstance(f, str) for f in given):
+                raise SimdlaError(f"{here}: features is a list of names, not {given!r}.")
+            object.__setattr__(self, "features", tuple(given))
+        if self.checksum is not None and self.checksum not in CHECKSUMS:
+            raise unknown_name("checksum consistency", self.checksum, CHECKSUMS)
+        if self.tolerance is not None:
+            real_number(f"{here}: tolerance", self.tolerance)
+        elif self.checksum == "tolerance":
+            raise SimdlaError(f"{here}: checksums agree within what? Give a tolerance, as 1e-9.")
+
+    def attributes(self, precision: str = "d", *, nb: int = 0, **given: Argument) -> Attributes:
+        """Return all that is declared at one size, which is given as in a call.
+
+        With no size at all, it is the default size if the kernel has one.
+        """
+        if not nb and not given.keys() & set(Shape._fields):
+            default = evaluate("default_size", self.default_size, Shape(), precision)
+            if default and (not self.dims or "size" in self.dims):
+                given["size"] = int(default)
+            elif default:
+                nb = int(default)
+        return self(precision, nb=nb, **given).attributes
+
+    def _attributes(self, call: Call) -> Attributes:
+        def value(name: str, formula: Formula | float | None) -> float | None:
+            return evaluate(f"kernel {self.name!r}: {name}", formula, call.shape, call.precision)
+
+        found: dict[str, Any] = {name: value(name, getattr(self, name)) for name in _AMOUNTS}
+        for name in _WHOLE:
+            number = value(name, getattr(self, name))
+            found[name] = None if number is None else round(number)
+        if isinstance(self.bytes, Traffic):
+            for kind in (*MOVES, "allocated"):
+                found[f"bytes_{kind}"] = value(f"bytes {kind}", getattr(self.bytes, kind))
+        return Attributes(
+            flops=call.flops,
+            bytes_moved=call.bytes,
+            complexity=self.complexity,
+            features=self.features,
+            checksum=self.checksum,
+            tolerance=self.tolerance,
+            **found,
+        )
 
     def __call__(self, precision: str = "d", *, nb: int = 0, **given: Argument) -> Call:
         """Return this kernel at one shape and precision.
@@ -132,6 +213,11 @@ class Call:
     def name(self) -> str:
         """The kernel's name."""
         return self.kernel.name
+
+    @property
+    def attributes(self) -> Attributes:
+        """All that the kernel declares, at this call's size. It is worked out when read."""
+        return self.kernel._attributes(self)
 
     def __str__(self) -> str:
         sizes = ", ".join(f"{dim}={size}" for dim, size in self.shape._asdict().items() if size)
