@@ -25,7 +25,7 @@ from simdla.measure.crew import Crew
 from simdla.measure.estimates import TOLERANCE, Estimate
 from simdla.measure.provenance import Conditions, blank_timing, conditions_of, timing_of
 from simdla.measure.sampling import Subject, sample
-from simdla.platform.model import Cores, Platform
+from simdla.platform.model import Cores, Platform, RuntimeSettings
 from simdla.platform.parts import ONE_CLASS
 from simdla.timing.merge import merged
 from simdla.timing.table import Timing
@@ -241,6 +241,7 @@ def _new_platform(host: hosts.Host, workers: int, target: Path | None) -> Platfo
         description=host.identity,
         source="simdla calibrate",
         cores=tuple(Cores(name, count) for name, count in classes.items()),
+        runtime=RuntimeSettings(placement_race_s=0),  # Real cores do not run in step.
         use_cpus=workers if 0 < workers < host.cores else None,
     )
 
