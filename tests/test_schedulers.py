@@ -1,5 +1,7 @@
 """What sets each built-in policy apart."""
 
+from random import Random
+
 import pytest
 from toys import Sketch, machine, order, placed, same_schedule, starts
 
@@ -165,3 +167,23 @@ def test_racing_placements_are_pointed_out():
     assert "in the same instant" in note
     assert simdla.simulate(graph, platform.replace(gpus=0), "dmdas", noise=True).notes == ()
     assert simdla.simulate(graph, platform, "dmdas").notes == ()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_readiest_task_of_a_long_queue_is_the_one_that_a_scan_finds(seed):
+    class Scanning(schedulers.Dmdar):
+        longest = 0
+
+        def pick(self, worker):
+            task, queue = super().pick(worker), self.view.queue(worker)
+            self.longest = max(self.longest, len(queue))
+            missing = {each: self.view.missing_bytes(each, worker) for each in queue}
+            assert task is None or missing[task] == min(missing.values())
+            return task
+
+    random = Random(seed)
+    graph = Sketch(**{name: random.randint(1, 9) for name in "abcdefghijklmnop"})
+    for _ in range(200):
+        graph.task("gpu", R="".join(random.sample("abcdefghijklmnop", 3)))
+    result = graph.run(machine(TIMES, gpus=2, memory=40, poll_s=0.01), Scanning)
+    assert result.policy.longest > 80

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import groupby
 from typing import Any
 
 from simdla.cli.output import counted, figure, table
@@ -45,13 +46,13 @@ def _kernels(records: list[Any]) -> str:
 
 def _workers(records: list[Any]) -> str:
     header = ("Worker", "Tasks", "Busy", "Idle", "Busy share")
-    rows = [
-        (
-            *(row["worker"], f"{row['tasks']:,}", format_seconds(row["busy_s"])),
-            *(format_seconds(row["idle_s"]), f"{row['busy_share']:.1%}"),
-        )
-        for row in records
-    ]
+    rows = []
+    # Neighbours that ran nothing share a line.
+    for _, group in groupby(records, lambda row: row["worker" if row["tasks"] else "device"]):
+        row, *others = group
+        name = f"{row['worker']} to {others[-1]['worker']}" if others else row["worker"]
+        times = map(format_seconds, (row["busy_s"], row["idle_s"]))
+        rows.append((name, f"{row['tasks']:,}", *times, f"{row['busy_share']:.1%}"))
     return "Per worker\n" + table("<>>>>", [header, *rows])
 
 
