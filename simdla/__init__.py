@@ -7,6 +7,8 @@ from simdla.formats.importer import import_platform
 from simdla.formats.platform_toml import bundled_platforms, load_platform, save_platform
 from simdla.graph import Graph, GraphBuilder, Tile
 from simdla.kernels import Access, Kernel
+from simdla.measure.bench.report import Bench
+from simdla.measure.bench.suite import bench
 from simdla.measure.calibration import calibrate
 from simdla.measure.custom import add_timings, time_kernel
 from simdla.measure.report import Validation
@@ -21,6 +23,7 @@ from simdla.platform.model import (
     RuntimeSettings,
     Timing,
 )
+from simdla.platform.roofline import Roofline
 from simdla.results.bounds import Bounds, bounds
 from simdla.results.explanation import Explanation
 from simdla.results.plots import plot_graph
@@ -39,6 +42,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Access",
     "Audit",
+    "Bench",
     "Bounds",
     "Comparison",
     "Cores",
@@ -53,6 +57,7 @@ __all__ = [
     "Repetition",
     "Replay",
     "Result",
+    "Roofline",
     "Route",
     "RuntimeSettings",
     "Scheduler",
@@ -64,6 +69,7 @@ __all__ = [
     "add_timings",
     "algorithms",
     "audit",
+    "bench",
     "bounds",
     "bundled_platforms",
     "calibrate",

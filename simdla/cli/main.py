@@ -24,6 +24,7 @@ _COMMANDS = {
     "show": "show",
     "import": "importing",
     "calibrate": "calibrate",
+    "bench": "bench",
     "audit": "audit",
     "validate": "validate",
 }

@@ -19,13 +19,14 @@ from simdla.platform import catalogue
 from simdla.platform.machine import Link
 from simdla.platform.model import Platform
 from simdla.platform.parts import ONE_CLASS, Cores, Gpu, Route, checked_name
+from simdla.platform.roofline import RATES, Roofline
 from simdla.platform.settings import Network, RuntimeSettings
 
 VERSION = 1
 
 _Table = dict[str, Any]
 _PLAIN = ("name", "description", "source", "cpu_only")
-_SECTIONS = ("cores", "gpus", "links", "routes", "defaults", "network", "runtime")
+_SECTIONS = ("cores", "gpus", "links", "routes", "defaults", "network", "runtime", "roofline")
 _DEFAULTS = {
     "cpus": "use_cpus",
     "gpus": "use_gpus",
@@ -140,6 +141,9 @@ def _platform(document: _Table, path: Path) -> Platform:
         with _place(f"[{key}]"):
             names = [each.name for each in dataclasses.fields(kind)]
             values[key] = kind(**_table(document.get(key, {}), names))
+    if "roofline" in document:
+        with _place("[roofline]"):
+            values["roofline"] = _roofline(document["roofline"])
     if "calibration" in document:
         reference = checked_name("calibration, the path of a CSV file,", document["calibration"])
         values["calibration"] = read_calibration(path.parent / as_path(reference))
@@ -221,6 +225,26 @@ def _routes(entry: object) -> list[Route]:
     return [route, back]
 
 
+def _roofline(entry: object) -> Roofline:
+    roofline = Roofline(**_table(entry, ("cpus", *RATES), ["cpus"]))
+    for name, (_, unit, size) in RATES.items():
+        if (rate := getattr(roofline, name)) and rate < 1e5:
+            raise SimdlaError(
+                f"{name} = {rate:g} would be per second. If it is in {unit}, write {rate * size:g}."
+            )
+    return roofline
+
+
+def format_roofline(roofline: Roofline) -> str:
+    """Return the [roofline] table of a platform file, without a last line break."""
+    rates = {name: rate for name in RATES if (rate := getattr(roofline, name))}
+    lines = ["[roofline]", f"cpus = {roofline.cpus}"]
+    for name, rate in rates.items():
+        number = f"{Decimal(repr(rate)).normalize():e}".replace("+", "")
+        lines += _pairs({name: rate}) if name == "bandwidth" else [f"{name} = {number}"]
+    return "\n".join(lines)
+
+
 def _format(platform: Platform, calibration: str | None) -> str:
     """Lay the file out with one line per link and route, which tomli_w would spread over many."""
     top = {key: getattr(platform, key) for key in _PLAIN if getattr(platform, key)}
@@ -247,6 +271,8 @@ def _format(platform: Platform, calibration: str | None) -> str:
     ):
         if pairs := _pairs(table):
             blocks.append([f"[{key}]", *pairs])
+    if platform.roofline:
+        blocks.append([format_roofline(platform.roofline)])
     return "\n\n".join("\n".join(block) for block in blocks) + "\n"
 
 

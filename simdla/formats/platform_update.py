@@ -5,16 +5,19 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import os
+import re
 import tomllib
 from pathlib import Path
 
 from simdla.errors import SimdlaError
 from simdla.formats.calibration_csv import format_calibration
 from simdla.formats.files import as_path, read_text, write_files
-from simdla.formats.platform_toml import save_platform
+from simdla.formats.platform_toml import format_roofline, save_platform
 from simdla.platform.model import Platform
 
 _HARDWARE = {"gpus": "gpu_devices", "links": "links", "routes": "routes"}
+#: From the table's header to its last value. The comments after that belong to what follows.
+_ROOFLINE = re.compile(r"^[ \t]*\[roofline\].*(?:(?:\n[ \t]*(?:#.*)?)*\n[ \t]*\w.*)*", re.M | re.I)
 _OWN_COMMENTS = ("simdla calibration version", "Source: ")
 
 
@@ -38,8 +41,8 @@ def table_of(path: Path) -> Path:
 def update_platform(stored: Platform | None, platform: Platform, path: Path, table: Path) -> None:
     """Make the file that holds `stored`, if any, hold `platform`: whole, or not at all.
 
-    If the two differ only in timings and in a first set of GPUs, the TOML's text is kept, with
-    its comments, and at most added to.
+    If the two differ only in timings, in the roofline and in a first set of GPUs, the rest of the
+    TOML's text is kept, with its comments.
     """
     text = None if stored is None else _extended(read_text(path), stored, platform, table.name)
     if text is None:
@@ -63,8 +66,13 @@ def _extended(text: str, stored: Platform, platform: Platform, table: str) -> st
         if getattr(platform, name) and not getattr(stored, name)
     }
     changes = {name: getattr(platform, name) for name in (*added.values(), "calibration")}
-    if dataclasses.replace(stored, **changes) != platform:
+    if dataclasses.replace(stored, roofline=platform.roofline, **changes) != platform:
         return None
+    if platform.roofline != stored.roofline:
+        if platform.roofline is None or (stored.roofline and not _ROOFLINE.search(text)):
+            return None
+        block = format_roofline(platform.roofline)
+        text = _ROOFLINE.sub(block, text) if stored.roofline else f"{text.rstrip()}\n\n{block}\n"
     if _reference(text) is None:
         text = tomli_w.dumps({"calibration": table}) + text
     for key, name in added.items():

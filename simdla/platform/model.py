@@ -22,6 +22,7 @@ from simdla.platform.parts import (
     gpu_name,
     tuple_of,
 )
+from simdla.platform.roofline import Roofline
 from simdla.platform.settings import Network, RuntimeSettings
 from simdla.platform.topology import Topology
 from simdla.timing.table import COLUMNS, Timing, check_distinct
@@ -59,6 +60,8 @@ class Platform:
     network: Network = field(default_factory=Network)
     runtime: RuntimeSettings = field(default_factory=RuntimeSettings)
     calibration: tuple[Timing, ...] = ()
+    #: The best rates of its cores, if `bench` has measured them.
+    roofline: Roofline | None = None
     #: Kernels that stay off the GPUs even if they have a timing there, unless `extended`.
     cpu_only: tuple[str, ...] = ()
     #: Whether runs charge first-call times by default.
@@ -237,6 +240,7 @@ class Platform:
             ("home", bool, "true or false"),
             ("network", Network, "a Network"),
             ("runtime", RuntimeSettings, "a RuntimeSettings"),
+            ("roofline", Roofline | None, "a Roofline or None"),
         ):
             if not isinstance(getattr(self, name), kind):
                 raise SimdlaError(f"{name} must be {noun}, not {getattr(self, name)!r}.")

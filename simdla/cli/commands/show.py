@@ -26,7 +26,8 @@ def command(name: str, as_json: bool) -> None:
     if as_json:
         output.print_json(_data(platform))
     else:
-        output.print_sections(_overview(platform), _route_table(platform), _timing_table(platform))
+        tables = str(platform.roofline or ""), _route_table(platform), _timing_table(platform)
+        output.print_sections(_overview(platform), *tables)
     for note in platform.machine().notes:
         output.notice("note", note)
 
@@ -44,6 +45,7 @@ def _data(platform: Platform) -> dict[str, Any]:
         **{key: getattr(platform, key) for key in (*plain, "cpu_only", "cold", "home")},
         "network": asdict(platform.network),
         "runtime": asdict(platform.runtime),
+        "roofline": platform.roofline.to_dict() if platform.roofline else None,
         **{key: [asdict(row) for row in rows] for key, rows in tables.items()},
     }
 

@@ -1,0 +1,72 @@
+"""`simdla bench`: this machine's roofline, from micro-benchmarks."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import click
+
+from simdla.cli import output, progress, targets
+from simdla.cli.options import Option, given, json_option, with_options
+from simdla.errors import SimdlaError
+from simdla.formats.files import as_path, write_files
+from simdla.formats.platform_update import table_of
+from simdla.measure.bench.suite import bench
+
+# fmt: off
+_OPTIONS = (
+    Option(
+        "path", "-o --output", str, "FILE.toml",
+        "The platform to write, or to add to. Its timings go to FILE.csv.",
+    ),
+    Option("kernels", "--kernels", list, "KERNEL,...", "Default: triad,daxpy,reduction,atomic."),
+    Option("size", "--size", list, "N,...", "Elements per call. Default: 1e3,1e4,1e5,1e6."),
+    Option("cpus", "-t --cpus --threads", int, "COUNT", "Workers to load. Default: usable cores."),
+    Option("seconds", "--seconds", float, "SECONDS", "Time allowed for timing. Default: 30."),
+    Option("platform", "-p --platform", str, "NAME|FILE", "A platform to start from."),
+    Option("replace", "--replace", bool, "", "Replace timings that exist, instead of pooling."),
+    Option("force", "--force", bool, "", "Add to a platform that seems to be another machine's."),
+)
+# fmt: on
+
+
+@click.command("bench")
+@with_options(*_OPTIONS)
+@targets.option("--plot", "plots", "FILE", "Draw the roofline, as .png, .svg or .pdf.")
+@json_option
+def command(plots: tuple[str, ...], as_json: bool, **values: Any) -> None:
+    """Measure this machine's roofline with micro-benchmarks.
+
+    It needs Numba. The exit status is 1 if a checksum fails.
+    """
+    options = given(_OPTIONS, values)
+    if "size" in options:
+        options["size"] = _sizes(options["size"])
+    path = options.get("path")
+    targets.check_pictures(plots)
+    targets.check(plots, inputs=())
+    with progress.bar("s") as draw:
+        found = bench(
+            progress=lambda done, total: draw(math.ceil(done / 1000), math.ceil(total / 1000)),
+            **options,
+        )
+    if plots:
+        write_files(targets.pictures(plots, found.plot()))
+    table = str(table_of(as_path(path))) if path and found.platform.calibration else None
+    if as_json:
+        output.print_json({"platform": path, "calibration": table, **found.to_dict()})
+    else:
+        written = (("Wrote", each) for each in (path, table, *plots) if each)
+        output.print_sections(str(found), output.table("<<", written))
+    if not found.ok:
+        raise click.exceptions.Exit(1)
+
+
+def _sizes(text: str) -> list[float]:
+    try:
+        return [float(word) for word in text.split(",")]
+    except ValueError:
+        raise SimdlaError(
+            f"--size takes numbers of elements such as 50000,1e6, not {text!r}."
+        ) from None

@@ -1,0 +1,1 @@
+"""Micro-benchmarks, compiled by Numba, and the roofline that they measure."""

@@ -1,0 +1,234 @@
+"""Running the micro-benchmarks, into a new platform or one that exists."""
+
+from __future__ import annotations
+
+import dataclasses
+import importlib
+import math
+import os
+import sys
+import time
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from simdla.errors import SimdlaError, SimdlaWarning, flag, real_number, unknown_name, whole_number
+from simdla.formats.files import PathLike
+from simdla.formats.platform_toml import load_platform
+from simdla.formats.platform_update import table_of, update_platform
+from simdla.kernels import micro
+from simdla.kernels.model import Call, Kernel
+from simdla.measure import calibration
+from simdla.measure import host as hosts
+from simdla.measure.bench.report import Bench, Run, roofline_of
+from simdla.measure.cases import cases
+from simdla.measure.crew import Crew
+from simdla.measure.estimates import TOLERANCE, Estimate
+from simdla.measure.provenance import Conditions, blank_timing, conditions_of, timing_of
+from simdla.measure.sampling import Subject, sample
+from simdla.platform.model import Platform, Timing
+from simdla.platform.parts import ONE_CLASS
+from simdla.timing.merge import merged
+
+if TYPE_CHECKING:
+    from simdla.measure.bench.variants import Variant
+
+KERNELS = {each.name: each for each in (micro.triad, micro.daxpy, micro.reduction, micro.atomic)}
+SIZES = (1_000, 10_000, 100_000, 1_000_000)
+#: The tile size of the gemm that gives the peak: large enough to be bound by arithmetic alone.
+PEAK_NB = 960
+
+
+def bench(
+    *,
+    kernels: str | Iterable[str] | None = None,
+    size: int | Iterable[int] | None = None,
+    cpus: int | None = None,
+    seconds: float = 30,
+    platform: Platform | PathLike | None = None,
+    path: PathLike | None = None,
+    replace: bool = False,
+    force: bool = False,
+    progress: Callable[[int, int], object] | None = None,
+) -> Bench:
+    """Run the micro-benchmarks on this machine's cores, and return its roofline and their timings.
+
+    `kernels` are among triad, daxpy, reduction and atomic; gemm always runs, for the peak. `size`
+    gives the elements of one call, for the timings. Whatever it is, the data come from memory.
+    Timing takes about `seconds`, after the kernels have been compiled and checked.
+
+    `cpus`, `platform`, `path`, `replace`, `force` and `progress` are as in `calibrate`, but `path`
+    is written once, at the end. A run whose checksum fails gives a warning, makes the result's `ok`
+    false, and stays out of the platform. Raises `SimdlaError` if Numba is missing.
+    """
+    began = time.perf_counter()
+    seconds = real_number("seconds", seconds, positive=True)
+    replace, force = flag("replace", replace), flag("force", force)
+    if progress is not None and not callable(progress):
+        raise SimdlaError(f"progress must be a function of (done, total), not {progress!r}.")
+    chosen = _kernels(kernels)
+    given = SIZES if size is None else calibration._several("size", size)
+    sizes = sorted({whole_number("size", each, 1) for each in given})
+    target = None if path is None else calibration._checked_target(path)
+    stored = load_platform(target) if target and os.path.exists(target) else None  # noqa: PTH110
+    table = table_of(target) if target else None
+    base, host = calibration._base(platform, stored, target), hosts.describe()
+    if base is not None and not force:
+        calibration._check_machine(base, host)
+    workers = calibration._usual_load(base, host) if cpus is None else whole_number("cpus", cpus, 1)
+    seats, conditions = host.seats(workers), Conditions(host.identity, workers)
+    base = base or calibration._new_platform(host, workers, target).replace(source="simdla bench")
+    if not replace and not force:
+        _check_poolable(base, [each(size=n) for each in chosen for n in sizes], conditions)
+    _need_numba()
+    with Crew(seats) as crew:
+        runs, rows = _measure(chosen, sizes, host, crew, seconds, progress)
+    roofline = roofline_of(runs, workers, base.roofline)
+    alike = [row for row in base.calibration if conditions_of(row) == conditions and not replace]
+    keys = {row.key for row in rows}
+    pooled = [row for row in merged(alike, rows) if row.key in keys]
+    timings = merged(base.calibration, pooled, replace=True)
+    result = base.replace(calibration=timings, roofline=roofline)
+    if target and table:
+        update_platform(stored, result, target, table)
+    for message in _doubts(runs, result, crew):
+        warnings.warn(message, SimdlaWarning, stacklevel=2)
+    return Bench(result, roofline, runs, time.perf_counter() - began)
+
+
+def _kernels(given: str | Iterable[str] | None) -> list[Kernel]:
+    names = KERNELS if given is None else calibration._several("kernels", given)
+    wanted = [str(name).lower() for name in names]
+    for name in wanted:
+        if name not in KERNELS:
+            raise unknown_name("micro-benchmark", name, KERNELS)
+    return [kernel for name, kernel in KERNELS.items() if name in wanted]
+
+
+def _need_numba() -> None:
+    try:
+        numba = importlib.import_module("numba")
+    except ImportError as error:
+        cause = "" if error.name == "numba" else f" ({' '.join(str(error).split())})"
+        raise SimdlaError(
+            f"the micro-benchmarks need Numba{cause}: pip install 'simdla[bench]'."
+        ) from None
+    if numba.config.DISABLE_JIT:
+        raise SimdlaError("with NUMBA_DISABLE_JIT set, nothing would be compiled. Unset it.")
+
+
+def _check_poolable(base: Platform, calls: Sequence[Call], now: Conditions) -> None:
+    planned = {blank_timing(call, "cpu").key for call in calls}
+    for row in base.calibration:
+        if dataclasses.replace(row, unit="").key in planned and conditions_of(row) != now:
+            raise SimdlaError(
+                f"{base.name} has {row} from other conditions ({row.source or 'no source'}), and "
+                f"these are {now.workers} at once. Replace it (--replace), or use a new file."
+            )
+
+
+def _measure(
+    kernels: Sequence[Kernel],
+    sizes: Sequence[int],
+    host: hosts.Host,
+    crew: Crew,
+    seconds: float,
+    progress: Callable[[int, int], object] | None,
+) -> tuple[list[Run], list[Timing]]:
+    """Return every run, and the calibration's rows: the sequential runs that passed."""
+    from simdla.measure import cpu
+    from simdla.measure.bench.arrays import Arrays, share_of
+    from simdla.measure.bench.variants import variants
+    from simdla.measure.specimens import Specimens
+
+    workers = len(crew.seats)
+    share = share_of(host, workers, max(sizes))
+    (gemm,) = (case for case in cases([PEAK_NB], ["d"], 1, ["gemm"]) if case.weight > 1)
+    # The peak is a matter of arithmetic, so two sets of operands are enough.
+    arena = cpu.arena_bytes([gemm], dataclasses.replace(host, cache=0), workers)
+    arenas, arrays = cpu.make_arenas(crew, arena), Arrays(crew, share)
+    peak = cpu.CpuKernel(gemm, Specimens(PEAK_NB, "d"), crew, arenas)
+    ways = [each for kernel in kernels for each in variants(kernel, sizes, crew, arrays)]
+    checks = [each.verify() for each in ways]
+    subjects: list[Subject] = [*ways, peak]
+    found: list[Mapping[str, Estimate]] = [{} for _ in subjects]
+    began, total = time.perf_counter(), math.ceil(1000 * min(seconds, sys.maxsize))
+    for index, estimates in sample(subjects, seconds):
+        found[index] = estimates
+        if progress:
+            progress(min(math.ceil(1000 * (time.perf_counter() - began)), total - 1), total)
+    if progress:
+        progress(total, total)
+    runs: list[Run] = []
+    rows, conditions = [], Conditions(host.identity, workers)
+    for way, check, by_unit in zip(ways, checks, found, strict=False):
+        own = _runs(way.call, way, check, by_unit, crew)
+        runs += own
+        for run, estimate in zip(own, by_unit.values(), strict=True):
+            if run.variant == "sequential" and run.passed:
+                row = timing_of(way.call, "cpu", run.unit, conditions, estimate, estimate.mean)
+                # The first call came after the compiler and the checks, and so was not cold.
+                rows.append(dataclasses.replace(row, first_call_s=None))
+    return runs + _runs(gemm.call, None, (None, None, True), found[-1], crew), rows
+
+
+def _runs(
+    call: Call,
+    way: Variant | None,
+    check: tuple[float | None, float | None, bool],
+    estimates: Mapping[str, Estimate],
+    crew: Crew,
+) -> list[Run]:
+    copies = Counter(seat.unit for seat in crew.seats)
+    partial = way.replication if way else None
+    common: dict[str, Any] = {
+        "kernel": call.name,
+        "variant": way.name if way else "blas",
+        "replication": (partial or call.shape.size) if call.name == "atomic" else None,
+        "size": call.shape.size or call.shape.n,
+        "flops": call.flops,
+        "bytes": None if partial else call.bytes,
+        **dict(zip(("checksum", "reference_checksum", "passed"), check, strict=True)),
+    }
+    return [
+        Run(
+            unit="" if unit == ONE_CLASS else unit,
+            copies=copies[unit] or 1,  # a threaded call belongs to no class of core
+            mean_s=estimate.mean,
+            std_s=estimate.std,
+            samples=estimate.samples,
+            error=estimate.error,
+            stable=estimate.stable,
+            **common,
+        )
+        for unit, estimate in estimates.items()
+    ]
+
+
+def _doubts(runs: Sequence[Run], platform: Platform, crew: Crew) -> list[str]:
+    messages = [
+        f"{run.kernel} ({', '.join(filter(None, (run.variant, run.tuning)))}, size {run.size:,}) "
+        f"failed its check: its checksum is {run.checksum!r} and numpy's "
+        f"{run.reference_checksum!r}, or it changed between two runs. It is left out of the "
+        "calibration and the roofline. Check Numba's installation."
+        for run in runs
+        if not run.passed
+    ]
+    workers = len(crew.seats)
+    if crew.kept_off > calibration._MOST_KEPT_OFF:
+        messages.append(
+            f"the workers spent {crew.kept_off:.0%} of the time waiting, so the rates are too low "
+            "and contention may not show. Measure again with --replace on an idle machine."
+        )
+    if loose := sum(not run.stable for run in runs):
+        messages.append(
+            f"{loose} of {len(runs)} times were not known to {TOLERANCE:.0%} when the time ran "
+            "out. Allow more seconds, or measure while the machine is otherwise idle."
+        )
+    if not platform.cpus <= workers <= platform.cpus + platform.gpus:
+        messages.append(
+            f"the roofline and the timings are for {workers} at once, but {platform.name} uses "
+            f"{platform.cpus} CPU workers by default. Set its cpus to match."
+        )
+    return messages

@@ -1,0 +1,81 @@
+"""The best rates that a machine's cores were measured to reach."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from simdla.errors import SimdlaError, real_number, whole_number
+from simdla.text import table
+from simdla.units import parse_rate
+
+#: Each rate's field, and how it is shown: a title, a unit and the unit's size.
+RATES = {
+    "peak_flops": ("Peak", "Gflop/s", 1e9),
+    "bandwidth": ("Bandwidth", "GB/s", 1e9),
+    "atomic_rate": ("Atomic adds, free", "M/s", 1e6),
+    "contended_atomic_rate": ("Atomic adds, contended", "M/s", 1e6),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Roofline:
+    """What `cpus` cores reach together, in double precision. None is a rate not measured."""
+
+    #: How many workers were busy.
+    cpus: int
+    #: Flops per second.
+    peak_flops: float | None = None
+    #: Bytes per second from memory, counted as kernels declare them.
+    bandwidth: float | None = None
+    #: Atomic adds per second: each to an element of its own, and all to the same one.
+    atomic_rate: float | None = None
+    contended_atomic_rate: float | None = None
+
+    def __post_init__(self) -> None:
+        values = vars(self)
+        values["cpus"] = whole_number("cpus", self.cpus, 1)
+        if self.bandwidth is not None:
+            values["bandwidth"] = parse_rate(self.bandwidth, what="bandwidth")
+        for name in RATES:
+            if values[name] is not None:
+                values[name] = real_number(name, values[name], positive=True)
+
+    @property
+    def per_core(self) -> Roofline:
+        """The mean share of one core while all are busy. A core alone may well do better."""
+        rates = {name: rate / self.cpus for name in RATES if (rate := getattr(self, name))}
+        return Roofline(cpus=1, **rates)
+
+    @property
+    def ridge(self) -> float | None:
+        """The flops per byte above which the peak is the limit, if both rates are known."""
+        return self.peak_flops / self.bandwidth if self.peak_flops and self.bandwidth else None
+
+    def attainable(self, intensity: float) -> float:
+        """Return the flops per second that the roofs allow at so many flops per byte."""
+        intensity = real_number("intensity", intensity)
+        if self.peak_flops is None or self.bandwidth is None:
+            raise SimdlaError(
+                "this roofline lacks its peak or its bandwidth. Measure both with 'simdla bench'."
+            )
+        return min(self.peak_flops, self.bandwidth * intensity)
+
+    def to_dict(self) -> dict[str, object]:
+        """Return the fields, the `ridge`, and the rates `per_core`."""
+        share = self.per_core
+        per_core = {name: getattr(share, name) for name in RATES}
+        return {**vars(self), "ridge": self.ridge, "per_core": per_core}
+
+    def __str__(self) -> str:
+        rows = [("Roofline", f"{self.cpus} core{'s' * (self.cpus > 1)}", "Per core", "")]
+        for name, (title, unit, size) in RATES.items():
+            if rate := getattr(self, name):
+                rows.append((title, figures(rate / size), figures(rate / self.cpus / size), unit))
+        if self.ridge:
+            rows.append(("Ridge", figures(self.ridge), figures(self.ridge), "flop/byte"))
+        return table("<>><", rows)
+
+
+def figures(number: float) -> str:
+    """Return a rate to three figures, without an exponent if it is large."""
+    return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
