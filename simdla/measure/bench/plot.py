@@ -84,8 +84,8 @@ def _roofline(
         roofs.append((roofline.per_core, "--", "per core, all busy"))
     entries: list[style.Entry] = []
     for roof, dashes, name in roofs:
-        _roof(ax, roof, left, right, dashes)
-        entries.append((Line2D([], [], color=style.INK, linestyle=dashes, linewidth=1), name))
+        if roof.peak_flops:
+            entries.append((_roof(ax, roof, roof.peak_flops / 1e9, (left, right), dashes), name))
     for point in points:
         ax.scatter(
             point.intensity,
@@ -110,10 +110,8 @@ def _roofline(
     style.legend(ax, [*entries, *style.kernel_entries(colours)])
 
 
-def _roof(ax: Axes, roof: Roofline, left: float, right: float, dashes: str) -> None:
-    if roof.peak_flops is None:
-        return
-    peak = roof.peak_flops / 1e9
+def _roof(ax: Axes, roof: Roofline, peak: float, span: tuple[float, float], dashes: str) -> Line2D:
+    left, right = span
     xs, ys = [left, right], [peak, peak]
     if roof.ridge and roof.bandwidth:
         xs = [left, roof.ridge, right]
@@ -129,9 +127,10 @@ def _roof(ax: Axes, roof: Roofline, left: float, right: float, dashes: str) -> N
             fontsize=style.FONT_SIZE,
             color=style.INK,
         )
-    ax.plot(xs, ys, color=style.INK, linestyle=dashes, linewidth=1)
+    (line,) = ax.plot(xs, ys, color=style.INK, linestyle=dashes, linewidth=1)
     x = min((roof.ridge or left) * 1.1, right)
     style.note(ax, x, peak * 1.04, f"{figures(peak)} Gflop/s", va="bottom")
+    return line
 
 
 def _contention(ax: Axes, runs: Sequence[Run], colour: str) -> None:
