@@ -1,9 +1,10 @@
-"""Regenerate the bundled machines, in platforms/ and calibration/, from StarPU's sampling files.
+"""Regenerate the bundled machines, in platforms/ and calibration/, from their sources' files.
 
     python scripts/bundle_platforms.py DATA
 
 DATA holds two sampling folders: starpu-sampling/chameleon (Chameleon's simucore) and
-starpu-sampling/chameleon-a100 (a later calibration of one of its machines).
+starpu-sampling/chameleon-a100 (a later calibration of one of its machines); and
+rajaperf/h100 (reports from llnl/RAJAPerf-Benchmark).
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ from simdla.formats.screening import screen
 from simdla.platform.model import Platform
 
 CREDIT = "Chameleon (Inria and others, CeCILL-C)"
+RAJAPERF_CREDIT = "llnl/RAJAPerf-Benchmark (BSD-3-Clause)"
 
 #: Each machine's GPU in the catalogue, and its description.
 MACHINES = {
@@ -70,6 +72,21 @@ def build(data: Path, name: str) -> Platform:
     )
 
 
+def build_rajaperf(data: Path) -> Platform:
+    """Return one process's share of the H100 node on which RAJAPerf was run."""
+    platform = _read(data / "rajaperf" / "h100", None, "h100-sxm")
+    return replace(
+        platform,
+        name="rajaperf-h100",
+        description="2 cores and 1 H100; 20 RAJAPerf kernels by problem size, no BLAS",
+        source=f"{RAJAPERF_CREDIT}: H100 runs; GPU memory and host link from the catalogue",
+        calibration=tuple(
+            replace(row, source=row.source.replace("RAJAPerf", f"{RAJAPERF_CREDIT}:"))
+            for row in platform.calibration
+        ),
+    )
+
+
 @click.command(help=__doc__.splitlines()[0])
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option(
@@ -80,7 +97,7 @@ def build(data: Path, name: str) -> Platform:
 )
 def main(data: Path, root: Path) -> None:
     try:
-        platforms = [build(data, name) for name in MACHINES]
+        platforms = [*(build(data, name) for name in MACHINES), build_rajaperf(data)]
         for platform in platforms:
             screen(platform, force=False)
         for folder in ("platforms", "calibration"):

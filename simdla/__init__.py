@@ -2,14 +2,18 @@
 
 from simdla import algorithms, kernels, schedulers
 from simdla.errors import SimdlaError, SimdlaWarning
+from simdla.formats.counter_files import read_counters
+from simdla.formats.counter_rules import Region
 from simdla.formats.exports import load_graph, save_graph, save_trace, save_transfers
 from simdla.formats.importer import import_platform
 from simdla.formats.platform_toml import bundled_platforms, load_platform, save_platform
 from simdla.graph import Graph, GraphBuilder, Tile
-from simdla.kernels import Access, Kernel
+from simdla.kernels import Access, Kernel, Traffic
 from simdla.measure.bench.report import Bench
 from simdla.measure.bench.suite import bench
 from simdla.measure.calibration import calibrate
+from simdla.measure.counters.live import Counters
+from simdla.measure.counting import Counts, count
 from simdla.measure.custom import add_timings, time_kernel
 from simdla.measure.report import Validation
 from simdla.measure.validation import validate
@@ -46,6 +50,8 @@ __all__ = [
     "Bounds",
     "Comparison",
     "Cores",
+    "Counts",
+    "Counters",
     "Explanation",
     "Gpu",
     "Graph",
@@ -54,6 +60,7 @@ __all__ = [
     "Link",
     "Network",
     "Platform",
+    "Region",
     "Repetition",
     "Replay",
     "Result",
@@ -65,6 +72,7 @@ __all__ = [
     "SimdlaWarning",
     "Tile",
     "Timing",
+    "Traffic",
     "Validation",
     "add_timings",
     "algorithms",
@@ -74,11 +82,13 @@ __all__ = [
     "bundled_platforms",
     "calibrate",
     "compare",
+    "count",
     "import_platform",
     "kernels",
     "load_graph",
     "load_platform",
     "plot_graph",
+    "read_counters",
     "repeat",
     "replay",
     "save_graph",

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from simdla.formats.platform_toml import load_platform
+from simdla.formats.platform_toml import bundled_platforms, load_platform
 
 ROOT = Path(__file__).parent.parent
 
@@ -67,6 +67,6 @@ def test_the_bundled_files_equal_a_fresh_import(shared_data, tmp_path):
     script = ROOT / "scripts/bundle_platforms.py"
     subprocess.run([sys.executable, script, shared_data, "--root", tmp_path], check=True)
     fresh = sorted(tmp_path.glob("*/*"))
-    assert len(fresh) == 2 * len(MACHINES)
+    assert len(fresh) == 2 * len(bundled_platforms())
     for path in fresh:
         assert path.read_bytes() == (ROOT / path.relative_to(tmp_path)).read_bytes(), path.name

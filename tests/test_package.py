@@ -35,13 +35,14 @@ PUBLIC = {
         Network Platform Repetition Result Route RuntimeSettings Scheduler SimdlaError SimdlaWarning
         Tile Timing algorithms bounds bundled_platforms compare import_platform kernels load_graph
         load_platform plot_graph repeat save_graph save_platform save_trace save_transfers
-        Replay replay
+        Replay replay Counts count Traffic
+        Counters Region read_counters
         schedulers simulate upward_ranks Validation validate
         Bench Roofline bench
         add_timings time_kernel calibrate Audit audit""",
     "simdla.algorithms": """gemm geqrf get getrf_nopiv lauum names poinv posv potrf potri potrs
         syrk trsm trtri""",
-    "simdla.kernels": "Access Call Kernel Shape find get micro names",
+    "simdla.kernels": "Access Attributes Call Kernel Shape Traffic find get micro names",
     "simdla.schedulers": """Dm Dmda Dmdap Dmdar Dmdas Dmdasd Eager Fixed Heft HeteroPrio Lws Operand
         Prio Random Scheduler View Ws describe get names""",
 }

@@ -107,7 +107,8 @@ def test_bundled_machines_grow_without_changing_what_they_have(name):
     platform = load_platform(name)
     before, after = crossed(platform.machine()), crossed(platform.replace(gpus=7).machine())
     assert before.items() <= after.items()
-    assert len(after) == 8 * 7
+    # With one GPU there is no route between two to clone.
+    assert len(after) == (8 * 7 if platform.gpus > 1 else 2 * 7)
 
 
 def test_a_gpu_needs_only_a_bandwidth_or_a_model():

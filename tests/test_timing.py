@@ -1,3 +1,4 @@
+import functools
 import statistics
 from dataclasses import replace
 from itertools import pairwise
@@ -145,13 +146,13 @@ def test_any_rows_give_a_positive_time_within_its_range(times, shape, device):
 
 @pytest.mark.parametrize("name", bundled_platforms())
 def test_bundled_curves_are_continuous_at_their_measurements(name):
-    rows = load_platform(name).calibration
-    model = TimingModel(rows)
-    for each in rows:
-        kernel = catalogue.get(each.kernel)
+    platform = load_platform(name)
+    model, kernel_of = TimingModel(platform.calibration), functools.cache(platform.kernel)
+    for each in platform.calibration:
+        kernel, varied = kernel_of(each.kernel), "size" if each.size else "n"
         shape = {dim: getattr(each.shape, dim) for dim in kernel.dims}
-        if each.unit in ("", "gpu0") and shape["n"] >= 400:
-            call = kernel(each.precision, **shape | {"n": shape["n"] - 1})
+        if each.unit in ("", "gpu0") and shape[varied] >= 400:
+            call = kernel(each.precision, **shape | {varied: shape[varied] - 1})
             found = model.duration(call, each.device, each.unit)
             assert found.seconds == pytest.approx(each.mean_s, rel=0.03), each
 

@@ -14,14 +14,16 @@ from simdla.errors import SimdlaError, SimdlaWarning
 from simdla.formats.files import PathLike, check_version, read_text, write_text
 from simdla.formats.tables import Row, Verbatim, format_table, parse_table
 from simdla.kernels import catalogue
+from simdla.kernels.attributes import FIELDS, WHOLE, Attributes
 from simdla.kernels.model import ELEMENT_BYTES, Shape
-from simdla.timing.table import COLUMNS, Timing
+from simdla.timing.table import COLUMNS, Timing, cell, columns_of
 
 VERSION = 1
 _VERSION_LINE = re.compile(r"simdla calibration\W+version\W+(\d{1,9})", re.IGNORECASE)
 _REQUIRED = ("kernel", "device", "mean_s")
 _SIZES = ("nb", *Shape._fields)
 _ANY_PRECISION = "any"
+_NO_FEATURES = "()"
 
 
 def read_calibration(path: PathLike) -> tuple[Timing, ...]:
@@ -30,7 +32,7 @@ def read_calibration(path: PathLike) -> tuple[Timing, ...]:
     # Before the header is looked for, since a later version may have other columns.
     if version := _VERSION_LINE.search(text, 0, 4096):
         check_version(path, int(version[1]), VERSION)
-    table = parse_table(text, str(path), columns=COLUMNS, required=_REQUIRED)
+    table = parse_table(text, str(path), columns=(*COLUMNS, *FIELDS), required=_REQUIRED)
     timings = []
     lines: dict[object, int] = {}
     for row in table.rows:
@@ -45,7 +47,9 @@ def read_calibration(path: PathLike) -> tuple[Timing, ...]:
 def format_calibration(calibration: Iterable[Timing], *, comments: Iterable[str] = ()) -> str:
     """Return the text of a calibration CSV, with `comments` above its header."""
     heading = [f"simdla calibration version {VERSION}", *comments]
-    return format_table(COLUMNS, map(_cells, calibration), comments=heading)
+    rows = tuple(calibration)
+    columns = columns_of(rows)
+    return format_table(columns, (_cells(row, columns) for row in rows), comments=heading)
 
 
 def write_calibration(calibration: Iterable[Timing], path: PathLike) -> None:
@@ -73,6 +77,7 @@ def _timing(row: Row, *, has_precision: bool) -> Timing:
     if catalogue.find(kernel) and not isinstance(variant, Verbatim):
         variant = variant.lower()
     device, unit = row.text("device").lower(), row.text("unit")
+    declared = _declared(row)
     try:
         return Timing(
             kernel=str(kernel),
@@ -81,10 +86,29 @@ def _timing(row: Row, *, has_precision: bool) -> Timing:
             device=device,
             unit=unit.lower() if device == "gpu" else str(unit),
             source=str(row.text("source")),
+            attributes=Attributes(**declared) if declared else None,
             **{column: value for column, value in values.items() if value is not None},
         )
     except SimdlaError as error:
         raise row.error(error) from None
+
+
+def _declared(row: Row) -> dict[str, Any]:
+    """Return the attributes that a row fills in."""
+    found: dict[str, Any] = {}
+    for name in FIELDS:
+        if not (text := str(row.text(name))):
+            continue
+        if name == "features":
+            found[name] = () if text == _NO_FEATURES else text.split()
+        elif name in ("complexity", "checksum"):
+            found[name] = text.lower() if name == "checksum" else text
+        else:
+            found[name] = row.integer(name) if name in WHOLE else row.number(name)
+    for name in ("flops", "bytes_moved") if found else ():
+        if name not in found:
+            raise row.error(f"{name} is empty, but a row with attributes needs it. Fill it in.")
+    return found
 
 
 def _catalogue_name(name: str) -> tuple[str, str]:
@@ -108,8 +132,14 @@ def _misspelt(name: str) -> str:
     return next(iter(swapped or difflib.get_close_matches(lower, names, 1, 0.85)), "")
 
 
-def _cells(timing: Timing) -> list[object]:
-    cells = {column: getattr(timing, column) for column in COLUMNS}
+def _cells(timing: Timing, columns: tuple[str, ...]) -> list[object]:
+    cells = {column: cell(timing, column) for column in columns}
+    for name in columns[len(COLUMNS) :]:
+        value = cells[name]
+        if isinstance(value, tuple):
+            cells[name] = " ".join(value) or _NO_FEATURES
+        elif isinstance(value, float) and value.is_integer() and value < 2**53:
+            cells[name] = int(value)
     cells |= {size: cells[size] or None for size in _SIZES}
     cells["precision"] = timing.precision or _ANY_PRECISION
     if _catalogue_name(timing.kernel)[0] != timing.kernel or _misspelt(timing.kernel):

@@ -13,12 +13,12 @@ from typing import Any, TypeVar
 from simdla import _gc, kernels, limits
 from simdla.errors import SimdlaError, SimdlaWarning, real_number, unknown_name, whole_number
 from simdla.formats.files import PathLike, check_version, read_text
-from simdla.formats.graph_writer import FORMAT, PLACE, VERSION
-from simdla.formats.stored_costs import Sample, StoredFormula
+from simdla.formats.graph_writer import BYTE_KINDS, FORMAT, PLACE, VERSION
+from simdla.formats.stored_costs import Sample, StoredFormula, StoredTraffic
 from simdla.graph import Graph, GraphBuilder, Tile
 from simdla.graph.graph import Place
 from simdla.kernels import Access, Call, Kernel, Shape
-from simdla.kernels.model import checked_access, checked_precision
+from simdla.kernels.model import CONSTANTS, FORMULAS, checked_access, checked_precision
 
 _T = TypeVar("_T")
 _Entry = dict[str, Any]
@@ -114,15 +114,22 @@ class _Reader:
         )
 
     def _kernel(self, entry: _Entry) -> None:
-        _check_keys(entry, ("name", "flops", "bytes"), ("id", "variant", "operands", "dims"))
+        kinds = {kind: f"bytes_{kind}" for kind in BYTE_KINDS}
+        options = ("id", "variant", "operands", "dims", *kinds.values(), *FORMULAS, *CONSTANTS)
+        _check_keys(entry, ("name", "flops", "bytes"), options)
         name, variant = _get(entry, "name", str), _get(entry, "variant", str)
+        declared: _Entry = {key: _formula(name, entry, key) for key in FORMULAS if key in entry}
+        declared |= {key: entry[key] for key in CONSTANTS if key in entry}
+        parts = {kind: _formula(name, entry, key) for kind, key in kinds.items() if key in entry}
+        moved = _formula(name, entry, "bytes")
         kernel = Kernel(
             name,
             flops=_formula(name, entry, "flops"),
-            bytes=_formula(name, entry, "bytes"),
+            bytes=StoredTraffic(**dict.fromkeys(kinds) | parts, moved=moved) if parts else moved,
             operands=tuple(_get(entry, "operands", list)),
             dims=tuple(_get(entry, "dims", list)),
             variant=variant,
+            **declared,
         )
         label = _new_id(_get(entry, "id", str) or name, self._kernels)
         self._kernels[label] = self._replacements.get((name, variant), kernel)

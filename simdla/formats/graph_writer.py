@@ -16,12 +16,16 @@ from simdla.formats.stored_costs import samples_of
 from simdla.graph import Graph
 from simdla.graph.builder import _HUGE
 from simdla.graph.flow import FLUSH, JOIN, SCRATCH, Flow, Recorder
-from simdla.kernels import Access, Call, Kernel, Shape, find
+from simdla.kernels import Access, Call, Kernel, Shape, Traffic, find
+from simdla.kernels.attributes import MOVES
+from simdla.kernels.model import CONSTANTS, FORMULAS, Formula
 
 FORMAT = "simdla-graph"
 VERSION = 1
 #: The keys of a tile's place, in the order of `Place`.
 PLACE = ("matrix", "row", "column", "rows", "columns")
+#: The parts of a `Traffic`, each kept as "bytes_" and its name.
+BYTE_KINDS = (*MOVES, "allocated")
 
 _dumps = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
@@ -82,20 +86,28 @@ def _kernel(label: str, kernel: Kernel, calls: list[Call]) -> dict[str, Any]:
     entry["name"] = kernel.name
     operands = [mode.name for mode in kernel.operands]
     entry |= _given(variant=kernel.variant, operands=operands, dims=kernel.dims)
-    for key, formula in (("flops", kernel.flops), ("bytes", kernel.bytes)):
-        if not callable(formula):
-            entry[key] = float(formula)
-            continue
-        entry[key] = [
-            {
-                "precision": sample.precision,
-                **_given(**sample.shape._asdict()),
-                "value": sample.value,
-                "powers": _given(**dict(zip(Shape._fields, sample.powers, strict=True))),
-            }
-            for sample in samples_of(kernel, key, calls)
-        ]
-    return entry
+    formulas = {"flops": kernel.flops, "bytes": kernel.bytes}
+    if isinstance(traffic := kernel.bytes, Traffic):
+        formulas["bytes"] = traffic if traffic.moved is None else traffic.moved
+        formulas |= {f"bytes_{kind}": getattr(traffic, kind) for kind in BYTE_KINDS}
+    formulas |= {key: getattr(kernel, key) for key in FORMULAS}
+    stored = {key: _formula(formula, calls) for key, formula in formulas.items()}
+    stored |= {key: getattr(kernel, key) for key in CONSTANTS}
+    return entry | {key: value for key, value in stored.items() if value is not None}
+
+
+def _formula(formula: Formula | float | None, calls: list[Call]) -> object:
+    if not callable(formula):
+        return formula if formula is None else float(formula)
+    return [
+        {
+            "precision": sample.precision,
+            **_given(**sample.shape._asdict()),
+            "value": sample.value,
+            "powers": _given(**dict(zip(Shape._fields, sample.powers, strict=True))),
+        }
+        for sample in samples_of(formula, calls) or ()
+    ] or None
 
 
 def _call(label: str, call: Call, kernel_id: str | None, modes: list[int]) -> dict[str, Any]:

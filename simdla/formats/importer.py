@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import warnings
 from pathlib import Path
 
@@ -19,9 +20,9 @@ def import_platform(
     """Return the machine that `source` describes, with its kernel timings.
 
     `source` is a StarPU sampling folder or a trace (a StarPU tasks.rec, StarVZ's Parquet files or a
-    CSV of timed tasks), or a folder that holds one. `host` picks a machine where a sampling folder
-    has several. `gpu_model` is the GPUs' name in the catalogue, which also gives their memory if
-    the files do not.
+    CSV of timed tasks), or a folder that holds one; or a CSV report of RAJAPerf, or a folder of
+    them. `host` picks a machine where a sampling folder has several. `gpu_model` is the GPUs' name
+    in the catalogue, which also gives their memory if the files do not.
 
     Whatever is skipped, assumed or merged gives a `SimdlaWarning`. If nothing usable is left,
     `SimdlaError` is raised. The result is audited: what is doubtful warns, and what is impossible
@@ -46,6 +47,15 @@ def read_source(
 
     doubts: list[str] = []
     try:
+        if reports := rajaperf_files(path):
+            from simdla.formats.rajaperf.machine import read_platform
+
+            if host is not None:
+                raise SimdlaError(
+                    f"{path} holds one machine's RAJAPerf reports, so there is no host {host!r} "
+                    "to choose. Leave the host out."
+                )
+            return read_platform(path, reports, gpu_model=model, doubts=doubts), doubts
         if is_trace(path):
             has_both = path.is_dir() and starpu.locate(path) is not None
             if host is None or not has_both:
@@ -57,6 +67,17 @@ def read_source(
             "permissions."
         ) from None
     return platform, doubts
+
+
+def rajaperf_files(source: PathLike) -> list[Path]:
+    """Return the RAJAPerf reports that importing `source` reads; none if it is something else."""
+    from simdla.formats.rajaperf.sheets import report_files
+    from simdla.formats.traces.reader import is_trace
+
+    path = as_path(source)
+    if os.path.isdir(path):  # noqa: PTH112 (Path's raises where access is denied)
+        return [] if is_trace(path) or starpu.locate(path) else report_files(path)
+    return [] if {".rec", ".parquet", ".trace"} & set(path.suffixes) else report_files(path)
 
 
 def _from_trace(
@@ -87,9 +108,16 @@ def _sampling(path: Path) -> Path:
         raise SimdlaError(f"cannot import {path}: there is no such file or folder.")
     folder = starpu.locate(path)
     if folder is None:
+        inside = sorted(each for each in path.iterdir() if each.is_dir()) if path.is_dir() else []
+        if runs := [each.name for each in inside if rajaperf_files(each)]:
+            raise SimdlaError(
+                f"{path} has RAJAPerf reports only in its subfolders, which may be of different "
+                f"machines: {', '.join(runs)}. Give one, or copy one machine's into one folder."
+            )
         raise SimdlaError(
             f"cannot import {path}: it is not a StarPU sampling folder, nor does it hold one. "
             "Give the folder with codelets/ and bus/ in it, usually ~/.starpu/sampling, or a "
-            "trace: a tasks.rec, StarVZ's Parquet files or a .csv file of timed tasks."
+            "trace: a tasks.rec, StarVZ's Parquet files or a .csv file of timed tasks; or "
+            "RAJAPerf's CSV reports."
         )
     return folder

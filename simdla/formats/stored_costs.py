@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from simdla.errors import SimdlaError, SimdlaWarning
-from simdla.kernels.model import Call, Formula, Kernel, Shape
+from simdla.kernels.attributes import Traffic, evaluate
+from simdla.kernels.model import Call, Formula, Shape
+from simdla.kernels.tabulated import Tabulated
 
 
 class Sample(NamedTuple):
@@ -59,19 +61,27 @@ class StoredFormula:
         return hash(self.kernel)  # each task hashes its kernel, which may have many samples
 
 
-def samples_of(kernel: Kernel, quantity: str, calls: Iterable[Call]) -> tuple[Sample, ...]:
-    """Return what to store of a kernel's "flops" or "bytes", given its calls."""
-    if isinstance(stored := getattr(kernel, quantity), StoredFormula):
-        return stored.samples
+class StoredTraffic(Traffic):
+    """Its total stands alone: away from the samples, the kinds' power laws need not add up."""
 
-    def formula(shape: Shape, precision: str) -> float:
-        flops, moved = kernel.cost(shape, precision)
-        return flops if quantity == "flops" else moved
+    def __call__(self, shape: Shape, precision: str) -> float:
+        return evaluate("bytes", self.moved, shape, precision) or 0.0
 
+
+def samples_of(formula: Formula, calls: Iterable[Call]) -> tuple[Sample, ...] | None:
+    """Return what to store of a kernel's formula, or None if it is unknown for some call."""
+    if isinstance(formula, StoredFormula):
+        return formula.samples
+    points = dict.fromkeys((call.precision, call.shape) for call in calls)
+    if isinstance(formula, Tabulated):
+        # Times are scaled from the measured sizes, so the costs there are needed too.
+        points |= dict.fromkeys((letter or "d", shape) for letter, shape, _ in formula.points)
     samples = []
-    for precision, shape in dict.fromkeys((call.precision, call.shape) for call in calls):
-        value = formula(shape, precision)
-        powers = tuple(_power(formula, shape, precision, dim, value) for dim in Shape._fields)
+    for precision, shape in points:
+        if (value := evaluate("a kernel's attribute", formula, shape, precision)) is None:
+            return None
+        with warnings.catch_warnings(action="ignore", category=SimdlaWarning):
+            powers = tuple(_power(formula, shape, precision, dim, value) for dim in Shape._fields)
         samples.append(Sample(precision, shape, value, powers))
     return tuple(samples)
 

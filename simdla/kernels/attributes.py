@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from typing import TYPE_CHECKING, Any
 
-from simdla.errors import SimdlaError, real_number
+from simdla.errors import SimdlaError, real_number, unknown_name, whole_number
 
 if TYPE_CHECKING:
     from simdla.kernels.model import Shape
@@ -17,6 +18,8 @@ CHECKSUMS = ("consistent", "per-variant", "tolerance")
 
 #: The four ways to touch memory, and how many times each moves a byte.
 MOVES = {"read": 1, "written": 1, "modified": 2, "atomic": 2}
+#: The attributes that are whole numbers.
+WHOLE = ("dimensionality", "loop_depth", "default_size", "default_repetitions")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +39,7 @@ class Traffic:
     atomic: Callable[[Shape, str], float] | float | None = 0
     #: The memory that the kernel's arrays take.
     allocated: Callable[[Shape, str], float] | float | None = None
-    #: Follows from the four kinds, so it is given only when one of them is unknown.
+    #: Follows from the four kinds, so it is needed only when one of them is unknown.
     moved: Callable[[Shape, str], float] | float | None = None
 
     def __post_init__(self) -> None:
@@ -49,19 +52,15 @@ class Traffic:
                 f"Traffic: the bytes moved do not follow when {unknown[0]} is unknown. Give it, "
                 "or give the total as moved."
             )
-        if not unknown and self.moved is not None:
-            raise SimdlaError(
-                "Traffic: moved follows from read, written, modified and atomic. Leave it out, "
-                "or give None for the kinds that are unknown."
-            )
 
     def __call__(self, shape: Shape, precision: str) -> float:
         """Return the bytes moved: read + written + 2 modified + 2 atomic."""
-        weights = MOVES if self.moved is None else {"moved": 1}
-        return sum(
-            times * (evaluate(f"bytes {kind}", getattr(self, kind), shape, precision) or 0)
-            for kind, times in weights.items()
-        )
+        moved = evaluate("bytes moved", self.moved, shape, precision)
+        kinds = {k: evaluate(f"bytes {k}", getattr(self, k), shape, precision) for k in MOVES}
+        return _total(kinds, moved)
+
+    def __hash__(self) -> int:
+        return 0  # each task hashes its kernel, which its name and flops tell apart well enough
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,6 +85,13 @@ class Attributes:
     checksum: str | None = None
     tolerance: float | None = None
 
+    def __post_init__(self) -> None:
+        values = vars(self)
+        for name, value in values.items():
+            if value is not None or name in ("flops", "bytes_moved"):
+                values[name] = checked(name, value)
+        _total({kind: values[f"bytes_{kind}"] for kind in MOVES}, self.bytes_moved)
+
     @property
     def bytes_touched(self) -> float | None:
         """The four kinds of bytes, each counted once."""
@@ -100,6 +106,44 @@ class Attributes:
     def to_dict(self) -> dict[str, Any]:
         """Return every attribute by name, the derived ones included."""
         return {**asdict(self), "bytes_touched": self.bytes_touched, "intensity": self.intensity}
+
+
+#: The names of the attributes, which are also columns of the calibration CSV.
+FIELDS = tuple(each.name for each in fields(Attributes))
+
+
+def checked(name: str, value: Any) -> Any:
+    """Return a known attribute in its usual type, or raise `SimdlaError`."""
+    if name == "features":
+        names = (value,) if isinstance(value, str) else value
+        if not isinstance(names, tuple | list) or not all(
+            isinstance(each, str) and each.split() == [each] for each in names
+        ):
+            raise SimdlaError(f"features must be a list of single words, not {value!r}.")
+        return tuple(names)
+    if name == "checksum":
+        if value not in CHECKSUMS:
+            raise unknown_name("checksum consistency", value, CHECKSUMS)
+        return value
+    if name == "complexity":
+        if not isinstance(value, str) or not value.strip():
+            raise SimdlaError(f"complexity must be text such as 'N', not {value!r}.")
+        return value
+    return whole_number(name, value, 0) if name in WHOLE else real_number(name, value)
+
+
+def _total(kinds: dict[str, float | None], moved: float | None) -> float:
+    """Return the bytes moved, which the kinds must add up to if all are known."""
+    unknown = [kind for kind, value in kinds.items() if value is None]
+    total = sum(MOVES[kind] * (value or 0) for kind, value in kinds.items())
+    if moved is None and unknown:
+        raise SimdlaError(f"bytes {unknown[0]} is unknown at this size. Give the total as moved.")
+    if moved is not None and not unknown and not math.isclose(total, moved, rel_tol=1e-5):
+        raise SimdlaError(
+            f"the bytes moved are {moved:.12g}, but read + written + 2 modified + 2 atomic is "
+            f"{total:.12g}. Correct one, or mark a kind as unknown."
+        )
+    return total if moved is None else moved
 
 
 def evaluate(

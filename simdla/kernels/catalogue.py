@@ -5,80 +5,100 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 from simdla.errors import SimdlaError, unknown_name
 from simdla.kernels import counts
+from simdla.kernels.attributes import Attributes, Traffic
 from simdla.kernels.counts import Count, Reflectors, trapezoid, triangle
 from simdla.kernels.model import ELEMENT_BYTES, Access, Argument, Call, Kernel, Shape
 
-#: The operations of one call, and the elements that it reads plus those that it writes.
-Work = tuple[Count, int]
+
+class _Elements(NamedTuple):
+    """The elements of one call by use, and those of the whole rectangles that hold them."""
+
+    read: int = 0
+    written: int = 0
+    modified: int = 0
+    allocated: int = 0
+
+    @property
+    def iterations(self) -> int:
+        return self.written + self.modified
+
+
+Work = tuple[Count, _Elements]
 
 _NO_ARITHMETIC = Count(0, 0)
 
 
 def _gemm(s: Shape) -> Work:
-    return counts.gemm(s.m, s.n, s.k), s.m * s.k + s.k * s.n + 2 * s.m * s.n
+    read, c = s.m * s.k + s.k * s.n, s.m * s.n
+    return counts.gemm(s.m, s.n, s.k), _Elements(read, 0, c, read + c)
 
 
 def _symm(s: Shape) -> Work:
-    return counts.gemm(s.m, s.n, s.m), triangle(s.m) + 3 * s.m * s.n
+    c = s.m * s.n
+    return counts.gemm(s.m, s.n, s.m), _Elements(triangle(s.m) + c, 0, c, s.m**2 + 2 * c)
 
 
 def _syrk(s: Shape) -> Work:
-    return counts.syrk(s.n, s.k), s.n * s.k + 2 * triangle(s.n)
+    return counts.syrk(s.n, s.k), _Elements(s.n * s.k, 0, triangle(s.n), s.n * (s.k + s.n))
 
 
 def _trsm(s: Shape) -> Work:
-    return counts.trsm(s.m, s.n), triangle(s.m) + 2 * s.m * s.n
+    return counts.trsm(s.m, s.n), _Elements(triangle(s.m), 0, s.m * s.n, s.m * (s.m + s.n))
 
 
 def _potrf(s: Shape) -> Work:
-    return counts.potrf(s.n), 2 * triangle(s.n)
+    return counts.potrf(s.n), _Elements(0, 0, triangle(s.n), s.n**2)
 
 
 def _trtri(s: Shape) -> Work:
-    return counts.trtri(s.n), 2 * triangle(s.n)
+    return counts.trtri(s.n), _Elements(0, 0, triangle(s.n), s.n**2)
 
 
 def _getrf(s: Shape) -> Work:
-    return counts.getrf(s.m, s.n), 2 * s.m * s.n
+    return counts.getrf(s.m, s.n), _Elements(0, 0, s.m * s.n, s.m * s.n)
 
 
 def _geqrt(s: Shape) -> Work:
     v = Reflectors("ge", s.m, min(s.m, s.n), s.ib)
-    return v.factor(s.n), 2 * s.m * s.n + v.factor_elements()
+    return v.factor(s.n), _Elements(0, v.factor_elements(), s.m * s.n, s.m * s.n + s.ib * v.k)
 
 
 def _ormqr(s: Shape) -> Work:
     if s.k > s.m:
         raise SimdlaError(f"a tile of m={s.m} rows has at most {s.m} reflectors, not k={s.k}.")
     v = Reflectors("ge", s.m, s.k, s.ib)
-    return v.apply(s.n), v.stored() + v.factor_elements() + 2 * s.m * s.n
+    held = (s.m + s.ib) * s.k + s.m * s.n
+    return v.apply(s.n), _Elements(v.stored() + v.factor_elements(), 0, s.m * s.n, held)
 
 
 def _tpqrt(variant: str, s: Shape) -> Work:
     v = Reflectors(variant, s.m, s.n, s.ib)
-    return v.factor(s.n), 2 * triangle(s.n) + 2 * v.stored() + v.factor_elements()
+    held = (s.n + s.m + s.ib) * s.n
+    return v.factor(s.n), _Elements(0, v.factor_elements(), triangle(s.n) + v.stored(), held)
 
 
 def _tpmqrt(variant: str, s: Shape) -> Work:
     v = Reflectors(variant, s.m, s.k, s.ib)
     rows = s.k + (s.m if variant == "ts" else min(s.m, s.k))
-    return v.apply(s.n), v.stored() + v.factor_elements() + 2 * rows * s.n
+    held = (s.m + s.ib) * s.k + (s.k + s.m) * s.n
+    return v.apply(s.n), _Elements(v.stored() + v.factor_elements(), 0, rows * s.n, held)
 
 
 def _copy(s: Shape) -> Work:
-    return _NO_ARITHMETIC, 2 * s.m * s.n
+    return _NO_ARITHMETIC, _Elements(s.m * s.n, s.m * s.n, 0, 2 * s.m * s.n)
 
 
 def _fill(s: Shape) -> Work:
-    return _NO_ARITHMETIC, s.m * s.n
+    return _NO_ARITHMETIC, _Elements(0, s.m * s.n, 0, s.m * s.n)
 
 
 @dataclass(frozen=True)
 class _Formula:
-    """The flops or the bytes of a catalogue kernel. Unlike a closure, it pickles and compares."""
+    """One attribute of a catalogue kernel. Unlike a closure, it pickles and compares."""
 
     name: str
     variant: str
@@ -88,7 +108,8 @@ class _Formula:
         count, elements = _WORK[self.name, self.variant](shape)
         if self.quantity == "flops":
             return count.flops(precision)
-        return elements * ELEMENT_BYTES[precision]
+        amount: int = getattr(elements, self.quantity)
+        return amount if self.quantity == "iterations" else amount * ELEMENT_BYTES[precision]
 
 
 class _Routine(Kernel):
@@ -96,28 +117,47 @@ class _Routine(Kernel):
 
     def __call__(self, precision: str = "d", *, nb: int = 0, **given: Argument) -> Call:
         call = super().__call__(precision, nb=nb, **given)
-        multiplications, elements = _spared(call)
+        multiplications, less = _spared(call)
+        elements = less.read + less.written + 2 * less.modified
         return replace(
             call,
             flops=call.flops - Count(multiplications, 0).flops(call.precision),
             bytes=call.bytes - elements * ELEMENT_BYTES[call.precision],
         )
 
+    def _attributes(self, call: Call) -> Attributes:
+        full = super()._attributes(replace(call, bytes=self.cost(call.shape, call.precision)[1]))
+        _, elements = _WORK[self.name, self.variant](call.shape)
+        _, less = _spared(call)
+        read, written, modified, _ = (
+            (whole - spared) * ELEMENT_BYTES[call.precision]
+            for whole, spared in zip(elements, less, strict=True)
+        )
+        return replace(
+            full,
+            bytes_moved=read + written + 2 * modified,
+            bytes_read=read,
+            bytes_written=written,
+            bytes_modified=modified,
+            iterations=elements.iterations - less.iterations,
+        )
 
-def _spared(call: Call) -> tuple[int, int]:
-    """The multiplications and the traffic that a call's arguments make needless."""
+
+def _spared(call: Call) -> tuple[int, _Elements]:
+    """The multiplications and the elements that a call's arguments make needless."""
     name, args, m, n = call.name, dict(call.args), call.shape.m, call.shape.n
     diag, uplo = (str(args.get(option, ""))[:1].upper() for option in ("diag", "uplo"))
     if diag == "U" and name in ("trsm", "trmm"):
-        return m * n, m
+        return m * n, _Elements(read=m)
     if diag == "U" and name == "trtri":
-        return n * n, 2 * n
+        return n * n, _Elements(modified=n)
     if args.get("beta") == 0 and name in _ACCUMULATING:
-        return 0, triangle(n) if name in ("syrk", "herk") else m * n
+        result = triangle(n) if name in ("syrk", "herk") else m * n
+        return 0, _Elements(written=-result, modified=result)
     if uplo in ("L", "U") and name in ("lacpy", "laset"):
         untouched = m * n - (trapezoid(m, n) if uplo == "U" else trapezoid(n, m))
-        return 0, untouched * len(call.kernel.operands)
-    return 0, 0
+        return 0, _Elements(read=untouched * (name == "lacpy"), written=untouched)
+    return 0, _Elements()
 
 
 def access_modes(call: Call) -> tuple[Access, ...]:
@@ -154,15 +194,32 @@ _TABLE: list[tuple[str, str, str, str, Callable[[Shape], Work]]] = [
     ("laset plgsy plghe plrnt", "", "m n", "W", _fill),
 ]
 _WORK = {(name, variant): work for row, variant, _, _, work in _TABLE for name in row.split()}
-_KERNELS = {
-    (name, variant): _Routine(
+
+
+def _routine(name: str, variant: str, dims: str, modes: str) -> _Routine:
+    computes = _WORK[name, variant] not in (_copy, _fill)
+    is_blas = name in (*_ACCUMULATING, "trsm", "trmm")
+    return _Routine(
         name,
         flops=_Formula(name, variant, "flops"),
-        bytes=_Formula(name, variant, "bytes"),
+        bytes=Traffic(**{kind: _Formula(name, variant, kind) for kind in _Elements._fields}),
         operands=tuple(Access[mode] for mode in modes.split()),
         dims=tuple(dims.split()),
         variant=variant,
+        iterations=_Formula(name, variant, "iterations"),
+        launches=1,
+        complexity="N^(3/2)" if computes else "N",
+        dimensionality=2,
+        loop_depth=3 if computes else 2,
+        features=("blas",) if is_blas else ("lapack",) if computes else ("forall",),
+        default_size=960,
+        default_repetitions=10,
+        checksum="per-variant" if computes else "consistent",
     )
+
+
+_KERNELS = {
+    (name, variant): _routine(name, variant, dims, modes)
     for row, variant, dims, modes, _ in _TABLE
     for name in row.split()
 }

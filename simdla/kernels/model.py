@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import enum
+import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, NamedTuple
 
 from simdla.errors import SimdlaError, real_number, unknown_name, whole_number
-from simdla.kernels.attributes import CHECKSUMS, MOVES, Attributes, Traffic, evaluate
+from simdla.kernels.attributes import MOVES, WHOLE, Attributes, Traffic, checked, evaluate
 
 #: Bytes per element: single, double, single complex, double complex.
 ELEMENT_BYTES = {"s": 4, "d": 8, "c": 8, "z": 16}
@@ -45,7 +46,9 @@ Formula = Callable[[Shape, str], float]
 Argument = str | float | bool
 
 _AMOUNTS = ("iterations", "launches")
-_WHOLE = ("dimensionality", "loop_depth", "default_size", "default_repetitions")
+#: The keywords of `Kernel` that may be functions of shape and precision, and the others.
+FORMULAS = (*_AMOUNTS, *WHOLE)
+CONSTANTS = ("complexity", "features", "checksum", "tolerance")
 
 
 def checked_precision(precision: object) -> str:
@@ -107,35 +110,20 @@ class Kernel:
         for dim in self.dims:
             if dim not in Shape._fields:
                 raise unknown_name("dimension", dim, Shape._fields)
-        self._check_declarations()
-
-    def _check_declarations(self) -> None:
-        here = f"kernel {self.name!r}"
-        for name in (*_AMOUNTS, *_WHOLE):
+        for name in (*FORMULAS, *CONSTANTS):
             value = getattr(self, name)
-            if value is not None and not callable(value):
-                check = whole_number if name in _WHOLE else real_number
-                check(f"{here}: {name} (a function of shape, or)", value, 0)
-        if self.complexity is not None and not isinstance(self.complexity, str):
-            raise SimdlaError(f"{here}: complexity is text such as 'N', not {self.complexity!r}.")
-        if self.features is not None:
-            given: Any = (self.features,) if isinstance(self.features, str) else self.features
-            if not isinstance(given, tuple | list) or not all(isinstance(f, str) for f in given):
-                raise SimdlaError(f"{here}: features is a list of names, not {given!r}.")
-            object.__setattr__(self, "features", tuple(given))
-        if self.checksum is not None and self.checksum not in CHECKSUMS:
-            raise unknown_name("checksum consistency", self.checksum, CHECKSUMS)
-        if self.tolerance is not None:
-            real_number(f"{here}: tolerance", self.tolerance)
-        elif self.checksum == "tolerance":
-            raise SimdlaError(f"{here}: checksums agree within what? Give a tolerance, as 1e-9.")
+            if value is not None and not (callable(value) and name in FORMULAS):
+                try:
+                    object.__setattr__(self, name, checked(name, value))
+                except SimdlaError as error:
+                    raise SimdlaError(f"kernel {self.name!r}: {error}") from None
 
     def attributes(self, precision: str = "d", *, nb: int = 0, **given: Argument) -> Attributes:
         """Return all that is declared at one size, which is given as in a call.
 
         With no size at all, it is the default size if the kernel has one.
         """
-        if not nb and not given.keys() & set(Shape._fields):
+        if not nb and not given.keys() & {"m", "n", "k", "size"}:
             default = evaluate("default_size", self.default_size, Shape(), precision)
             if default and (not self.dims or "size" in self.dims):
                 given["size"] = int(default)
@@ -148,12 +136,17 @@ class Kernel:
             return evaluate(f"kernel {self.name!r}: {name}", formula, call.shape, call.precision)
 
         found: dict[str, Any] = {name: value(name, getattr(self, name)) for name in _AMOUNTS}
-        for name in _WHOLE:
+        for name in WHOLE:
             number = value(name, getattr(self, name))
             found[name] = None if number is None else round(number)
         if isinstance(self.bytes, Traffic):
             for kind in (*MOVES, "allocated"):
                 found[f"bytes_{kind}"] = value(f"bytes {kind}", getattr(self.bytes, kind))
+            kinds = [found[f"bytes_{kind}"] for kind in MOVES]
+            total = sum(t * (k or 0) for t, k in zip(MOVES.values(), kinds, strict=True))
+            if None not in kinds and not math.isclose(total, call.bytes, rel_tol=1e-6):
+                # A call from a file or a trace may state its own total, which these do not split.
+                found |= {f"bytes_{kind}": None for kind in MOVES}
         return Attributes(
             flops=call.flops,
             bytes_moved=call.bytes,

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from simdla import _html, limits
 from simdla.errors import SimdlaError, unknown_name, whole_number
 from simdla.kernels import catalogue
+from simdla.kernels.model import Kernel
 from simdla.platform.machine import HOST, Link, Machine, Memory, Worker
 from simdla.platform.parts import (
     HOST_NAME,
@@ -25,7 +26,7 @@ from simdla.platform.parts import (
 from simdla.platform.roofline import Roofline
 from simdla.platform.settings import Network, RuntimeSettings
 from simdla.platform.topology import Topology
-from simdla.timing.table import COLUMNS, Timing, check_distinct
+from simdla.timing.table import Timing, cell, check_distinct, columns_of
 from simdla.units import format_bytes, parse_size
 
 if TYPE_CHECKING:
@@ -121,8 +122,19 @@ class Platform:
         """The calibration as a new DataFrame, with the columns of its CSV."""
         import pandas as pd
 
-        rows = [[getattr(timing, column) for column in COLUMNS] for timing in self.calibration]
-        return pd.DataFrame(rows, columns=list(COLUMNS)).astype({"first_call_s": float})
+        columns = columns_of(self.calibration)
+        rows = [[cell(timing, column) for column in columns] for timing in self.calibration]
+        return pd.DataFrame(rows, columns=list(columns)).astype({"first_call_s": float})
+
+    def kernel(self, name: str, variant: str = "") -> Kernel:
+        """Return a kernel to build graphs with: one whose attributes the calibration holds, as
+        after an import from RAJAPerf, or else the catalogue's.
+
+        Its attributes are exact at the calibration's sizes, and interpolated between them.
+        """
+        from simdla.timing.declared import kernel_of
+
+        return kernel_of(self.calibration, name, variant)
 
     def replace(self, **changes: Any) -> Platform:
         """Return a copy with other `cpus`, `gpus`, `gpu_memory` or fields.

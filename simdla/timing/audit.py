@@ -51,6 +51,8 @@ def check_platform(platform: Platform, needs: Needs, *, gpu_model: str | None = 
 
 def _cost(row: Timing) -> tuple[float, float] | None:
     """Return the flops and bytes of a row's call, if they are known."""
+    if row.attributes:
+        return row.attributes.flops, row.attributes.bytes_moved
     # A time that blends variants, or holds for any precision, gets the cheapest reading.
     kernel = catalogue.find(row.kernel, row.variant or "tt") or catalogue.find(row.kernel)
     if kernel is None:

@@ -46,4 +46,5 @@ def pooled(old: Timing, new: Timing) -> Timing:
         samples=samples,
         first_call_s=max(firsts, default=None),
         source=new.source or old.source,
+        attributes=new.attributes or old.attributes,
     )

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from simdla.errors import SimdlaError, real_number, unknown_name, whole_number
+from simdla.kernels.attributes import FIELDS, Attributes
 from simdla.kernels.model import Shape, checked_precision
 
 DEVICES = ("cpu", "gpu")
@@ -46,12 +47,16 @@ class Timing:
     first_call_s: float | None = None
     #: Where the figure comes from.
     source: str = ""
+    #: The kernel's flops, bytes and so on at this size, for one that has no formulas.
+    attributes: Attributes | None = None
 
     def __post_init__(self) -> None:
         values = vars(self)
         for name in ("kernel", "variant", "unit", "source"):
             if not isinstance(values[name], str):
                 raise SimdlaError(f"a timing's {name} must be text, not {values[name]!r}.")
+        if not isinstance(self.attributes, Attributes | None):
+            raise SimdlaError(f"a timing's attributes must be Attributes, not {self.attributes!r}.")
         if not self.kernel.strip():
             raise SimdlaError("a timing needs the name of its kernel.")
         if self.device not in DEVICES:
@@ -80,6 +85,17 @@ class Timing:
         sizes = [f"{dim}={vars(self)[dim]}" for dim in ("nb", *Shape._fields) if vars(self)[dim]]
         details = ", ".join(filter(None, (self.variant, self.precision, *sizes)))
         return f"the timing of {self.kernel}({details}) on {self.unit or self.device}"
+
+
+def columns_of(calibration: Iterable[Timing]) -> tuple[str, ...]:
+    """Return `COLUMNS`, and after them each attribute that some row knows."""
+    known = [row.attributes for row in calibration if row.attributes]
+    return (*COLUMNS, *(name for name in FIELDS if any(vars(a)[name] is not None for a in known)))
+
+
+def cell(row: Timing, column: str) -> object:
+    """Return a row's value in one of the columns; None if it is unknown."""
+    return getattr(row, column) if column in COLUMNS else getattr(row.attributes, column, None)
 
 
 def check_distinct(calibration: Iterable[Timing]) -> None:

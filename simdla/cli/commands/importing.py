@@ -7,7 +7,7 @@ import click
 from simdla.cli import options, output, summary, targets
 from simdla.errors import SimdlaError
 from simdla.formats.files import as_path
-from simdla.formats.importer import import_platform
+from simdla.formats.importer import import_platform, rajaperf_files
 from simdla.formats.platform_toml import save_platform
 from simdla.formats.traces.reader import trace_files
 from simdla.timing.findings import ImpossibleDataError
@@ -30,10 +30,11 @@ from simdla.timing.findings import ImpossibleDataError
 def command(
     source: str, host: str | None, gpu_model: str | None, target: str, force: bool, as_json: bool
 ) -> None:
-    """Make a platform from a StarPU sampling folder or a trace.
+    """Make a platform from a StarPU sampling folder, a trace or RAJAPerf's reports.
 
     SOURCE is the folder with codelets/ and bus/ in it, usually ~/.starpu/sampling; or a StarPU
-    tasks.rec, a folder of StarVZ's Parquet files, or a CSV of timed tasks.
+    tasks.rec, a folder of StarVZ's Parquet files, or a CSV of timed tasks; or a CSV report of
+    RAJAPerf, or a folder of them.
 
     The figures are audited. If some are impossible, nothing is written and the exit status is 1.
     """
@@ -41,8 +42,8 @@ def command(
     if path.suffix.lower() != ".toml":
         raise SimdlaError(f"-o must name a .toml file, such as mybox.toml, not {target!r}.")
     table = path.with_suffix(".csv")
-    if traces := trace_files(source):
-        targets.check([str(table)], inputs=map(str, traces))
+    if inputs := rajaperf_files(source) or trace_files(source):
+        targets.check([str(table)], inputs=map(str, inputs))
     try:
         platform = import_platform(source, host=host, gpu_model=gpu_model, force=force)
     except ImpossibleDataError as error:

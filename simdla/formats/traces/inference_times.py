@@ -139,6 +139,7 @@ def kernel_times(trace: Trace, classes: dict[int, str], assumed: list[str]) -> t
                 samples=len(steady),
                 first_call_s=first_call,
                 source=f"trace {trace.name}",
+                attributes=None,
                 **_sizes(timed.shape),
             )
         )

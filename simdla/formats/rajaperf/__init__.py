@@ -1,0 +1,1 @@
+"""Reads the CSV reports of the RAJA Performance Suite."""
