@@ -27,6 +27,7 @@ _COMMANDS = {
     "bench": "bench",
     "audit": "audit",
     "validate": "validate",
+    "counters": "counters",
 }
 
 _BAD_INPUT = 2

@@ -21,6 +21,7 @@ from simdla.formats.platform_update import table_of, update_platform
 from simdla.kernels.model import checked_precision
 from simdla.measure import host as hosts
 from simdla.measure.cases import Case, cases
+from simdla.measure.counters.comparison import FlopCheck, doubts
 from simdla.measure.crew import Crew
 from simdla.measure.estimates import TOLERANCE, Estimate
 from simdla.measure.provenance import Conditions, blank_timing, conditions_of, timing_of
@@ -58,6 +59,8 @@ class Outcome:
     #: The CSV that was written, if any.
     table: Path | None
     seconds: float
+    #: One call of each CPU kernel as the hardware counted it, if that was asked for.
+    checks: tuple[FlopCheck, ...] = ()
 
 
 class _Kernel(Subject, Protocol):
@@ -79,6 +82,7 @@ def calibrate(
     ib: int = 48,
     cpus: int | None = None,
     gpu: bool = False,
+    counters: bool = False,
     seconds: float = 60,
     platform: Platform | PathLike | None = None,
     path: PathLike | None = None,
@@ -95,6 +99,8 @@ def calibrate(
     The timings are added to `platform`, or else to the one in `path` if that file exists. A row
     that is already there is pooled with the new one, unless `replace`. `path` is saved after
     every kernel. `progress(done, total)` is called as often, with the budget's milliseconds.
+    With `counters`, each CPU kernel's flops are then counted, with a warning where they are not
+    the declared ones.
 
     Raises `SimdlaError` for a kernel whose result is wrong, for a platform that was not measured
     on this kind of machine (unless `force`), and for rows measured under another load (unless
@@ -111,6 +117,7 @@ def measure(
     ib: int = 48,
     cpus: int | None = None,
     gpu: bool = False,
+    counters: bool = False,
     seconds: float = 60,
     platform: Platform | PathLike | None = None,
     path: PathLike | None = None,
@@ -122,6 +129,7 @@ def measure(
     began = time.perf_counter()
     seconds = real_number("seconds", seconds, positive=True)
     gpu, replace, force = flag("gpu", gpu), flag("replace", replace), flag("force", force)
+    counters = flag("counters", counters)
     if progress is not None and not callable(progress):
         raise SimdlaError(f"progress must be a function of (done, total), not {progress!r}.")
     wanted = cases(
@@ -166,11 +174,24 @@ def measure(
                 stored = result
             if progress:
                 progress(min(math.ceil(1000 * _since(began)), total - 1), total)
+        checks = _count(jobs) if counters else ()
     if progress:
         progress(total, total)
     measurements = tuple(found.values())
-    _warn(measurements, result, crew)
-    return Outcome(result, measurements, workers, tuple(devices), left_out, table, _since(began))
+    _warn(measurements, result, crew, doubts(checks) if counters else [])
+    return Outcome(
+        result, measurements, workers, tuple(devices), left_out, table, _since(began), checks
+    )
+
+
+def _count(jobs: list[_Job]) -> tuple[FlopCheck, ...]:
+    from simdla.measure.cpu import CpuKernel
+
+    return tuple(
+        FlopCheck(str(case.call), case.call.precision, case.nb, subject.count())
+        for case, _, _, subject in jobs
+        if isinstance(subject, CpuKernel) and case.call.flops
+    )
 
 
 def _since(began: float) -> float:
@@ -300,8 +321,10 @@ def _row(job: _Job, unit: str, estimate: Estimate, platform: Platform) -> Timing
     return timing_of(job.case.call, job.device, unit, job.conditions, estimate, first)
 
 
-def _warn(measurements: Sequence[Measurement], platform: Platform, crew: Crew) -> None:
-    messages, workers = [], len(crew.seats)
+def _warn(
+    measurements: Sequence[Measurement], platform: Platform, crew: Crew, others: list[str]
+) -> None:
+    messages, workers = list(others), len(crew.seats)
     # Steady competition makes times that are stable, and yet too long.
     if crew.kept_off > _MOST_KEPT_OFF:
         messages.append(

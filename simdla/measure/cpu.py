@@ -12,9 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from simdla.errors import SimdlaError
+from simdla.formats.counter_rules import Region
 from simdla.kernels.model import ELEMENT_BYTES, Access, Call
 from simdla.measure import blas
 from simdla.measure.cases import Case
+from simdla.measure.counters.live import Counters
 from simdla.measure.crew import Crew
 from simdla.measure.estimates import Sample
 from simdla.measure.host import Host
@@ -88,6 +90,20 @@ class CpuKernel:
         samples = self._crew.run(self._start, seconds)
         self._turn += math.ceil(len(samples) / len(self._arenas))
         return samples
+
+    def count(self) -> Region:
+        """Count one call in the first worker's thread, while the others rest. It is no sample."""
+        call = self._calls[0]
+        counters = Counters(call.name, flops=call.flops, precision=call.precision)
+        self._originals = self._originals or self._specimens.operands(call)
+
+        def job(worker: int) -> None:
+            if worker == 0:
+                slot = self._ring(worker)[0]
+                counters.run(blas.bind(call, slot.tiles), setup=lambda: self._fill([slot]))
+
+        self._crew.each(job)
+        return counters.result
 
     def _warm_up(self) -> None:
         """Time each worker's first call, and then check every form."""

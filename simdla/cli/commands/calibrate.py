@@ -30,6 +30,7 @@ _OPTIONS = (
     Option("ib", "-i --ib", int, "IB", "Inner block size of the QR kernels. Default: 48."),
     Option("cpus", "-t --cpus --threads", int, "COUNT", "Workers to load. Default: usable cores."),
     Option("gpu", "--gpu", bool, "", "Also measure each GPU and its link. Needs CuPy."),
+    Option("counters", "--counters", bool, "", "Compare counted with declared flops. Needs PAPI."),
     Option("seconds", "--seconds", float, "SECONDS", "Time allowed in all. Default: 60."),
     Option("platform", "-p --platform", str, "NAME|FILE", "A platform to start from."),
     Option("replace", "--replace", bool, "", "Replace timings that exist, instead of pooling."),
@@ -75,6 +76,7 @@ def command(as_json: bool, **values: Any) -> None:
         f"Measured in {outcome.seconds:.1f} s, with {output.counted(outcome.cpus, 'CPU worker')}",
         output.table("<<<><>>>>>><", [_HEADER, *map(_cells, outcome.measurements)]),
         output.table("<<><<", map(_gpu_cells, outcome.gpus)),
+        _counted(outcome),
         output.table("<<<", written),
     )
 
@@ -110,6 +112,16 @@ def _cells(measurement: Measurement) -> tuple[str, ...]:
     )
 
 
+def _counted(outcome: Outcome) -> str:
+    rows = [
+        (each.kernel, f"{each.region.declared_flops:,.0f}", f"{each.counted:,}", f"{ratio:.3f}")
+        for each in outcome.checks
+        if (ratio := each.ratio) is not None
+    ]
+    header = ("Call", "Declared flops", "Counted flops", "Ratio")
+    return output.table("<>>>", [header, *rows]) if rows else ""
+
+
 def _gpu_cells(gpu: Device) -> tuple[str, ...]:
     ways = (
         f"{way} {link.bandwidth / 1e9:.3g} GB/s, {format_seconds(link.latency)}"
@@ -143,4 +155,9 @@ def _as_json(outcome: Outcome, path: str) -> dict[str, object]:
         "gpu_devices": gpus,
         "not_on_gpu": list(outcome.left_out),
         "timings": timings,
+        "counters": [
+            {"call": each.kernel, "precision": each.precision, "nb": each.nb, "ratio": each.ratio}
+            | each.region.to_dict()
+            for each in outcome.checks
+        ],
     }

@@ -1,0 +1,64 @@
+"""`simdla counters`: flops and rates from hardware counters."""
+
+from __future__ import annotations
+
+import itertools
+
+import click
+
+from simdla.cli import options, output
+from simdla.errors import SimdlaError
+from simdla.formats.counter_files import read_counters
+from simdla.formats.counter_rules import table
+
+_VERDICTS = {True: "ok", False: "FAILED", None: "not available"}
+
+
+@click.command("counters")
+@click.argument("files", metavar="FILE...", nargs=-1)
+@click.option("--self-test", is_flag=True, help="Test this machine's counters. Needs Numba.")
+@options.json_option
+def command(files: tuple[str, ...], self_test: bool, as_json: bool) -> None:
+    """Give flops and rates from PAPI or perf output.
+
+    Each FILE holds the output of 'perf stat' or of PAPI's high-level interface, or is a folder
+    of such files. A dash stands for what was not counted.
+    """
+    if self_test == bool(files):
+        raise SimdlaError("give either files of PAPI or perf stat output, or --self-test.")
+    if self_test:
+        _self_test(as_json)
+        return
+    regions = [each for file in files for each in read_counters(file)]
+    several = len({each.source for each in regions}) > 1
+    output.notes(f"{r.source}: {note}" if several else note for r in regions for note in r.notes)
+    if as_json:
+        output.print_json([each.to_dict() for each in regions])
+        return
+    by_file = itertools.groupby(regions, lambda each: each.source or "")
+    output.print_sections(
+        *(f"{output.table('<', [[source]])}\n{table(list(own))}" for source, own in by_file)
+    )
+
+
+def _self_test(as_json: bool) -> None:
+    from simdla.measure.counters import selftest
+
+    n = selftest.SIZE
+    regions = selftest.measure(n)
+    checks = selftest.judge(*regions)
+    ok = all(each.passed is not False for each in checks)
+    output.notes(note for each in regions for note in each.notes)
+    if as_json:
+        found = [each.to_dict() for each in regions]
+        output.print_json(
+            {"ok": ok, "n": n, "regions": found, "checks": [each._asdict() for each in checks]}
+        )
+    else:
+        output.print_sections(
+            f"Product of two {n} × {n} matrices: {2 * n**3:,} flops",
+            table(regions),
+            output.table("<<", [(each.claim, _VERDICTS[each.passed]) for each in checks]),
+        )
+    if not ok:
+        raise click.exceptions.Exit(1)
