@@ -11,7 +11,7 @@ from statistics import fmean, median
 from simdla.errors import SimdlaError
 from simdla.formats.rajaperf import reports
 from simdla.formats.rajaperf.reports import Declared, Measurement
-from simdla.formats.rajaperf.sheets import read_sheet, run_name, statistic
+from simdla.formats.rajaperf.sheets import VARIANT, read_sheet, run_name, statistic
 from simdla.kernels.attributes import Attributes
 from simdla.platform.catalogue import gpu_names
 from simdla.platform.model import Gpu, Platform, Timing
@@ -122,6 +122,8 @@ def _sound(measurements: list[Measurement], doubts: list[str]) -> list[Measureme
         if bad:
             names = (f"{m.kernel} {m.variant}-{m.tuning} at size {m.size}" for m in bad)
             doubts.append(f"These runs {why}, and are left out: {_listed(names)}.")
+    if strange := [each.variant for each in measurements if not VARIANT.fullmatch(each.variant)]:
+        doubts.append(f"These are no variants of RAJAPerf, and are left out: {_listed(strange)}.")
     return list({m[:5]: m for m in measurements if m.seconds and not m.failed}.values())
 
 

@@ -20,7 +20,7 @@ _REPORT = re.compile(
 )
 #: These reports are laid out like timings, but hold ratios.
 _RATIOS = re.compile(r"-speedup\b|-fom\b|speedup report|fom report", re.IGNORECASE)
-_VARIANT = re.compile(r"(base|lambda|raja|kokkos)_\w+", re.IGNORECASE)
+VARIANT = re.compile(r"(base|lambda|raja|kokkos)_\w+", re.IGNORECASE)
 #: The spellings of a column that differ between versions, as `_key` gives them.
 _ALIASES = {
     "kernels": "kernel",
@@ -155,6 +155,6 @@ def _find_header(lines: list[str]) -> tuple[str, int, str] | None:
                 return "runs", index, delimiter
             if {"kernel", "problemsize", "reps"}.issubset(keys):
                 return "kernels", index, delimiter
-            if keys[0] in ("kernel", "variant") and any(map(_VARIANT.fullmatch, cells[1:2])):
+            if keys[0] in ("kernel", "variant") and any(map(VARIANT.fullmatch, cells[1:2])):
                 return "timing", index, delimiter
     return None
