@@ -103,6 +103,13 @@ def test_hybrid_cores(read, target, core, atom, flops, multiplexed):
     assert (found.dp_flops, found.multiplexed) == (flops, multiplexed)
 
 
+def test_colours_padding_and_the_programs_own_output_change_nothing(read):
+    (found,) = read("1.0,4,,cycles, web ,1,100.00\n1.0,8,,instructions,\x1b[32mweb\x1b[0m,1,100.00")
+    assert (found.cgroup, found.ipc) == ("web", 2)
+    (found,) = read("1,,my_result\n0.123456789 s\n" + HEAD.replace(" ", "\u00a0") + "4 cycles")
+    assert (found.name, found.events) == ("./a.out", {"cycles": 4})
+
+
 def test_raw_codes_count_only_where_they_are_certain(read):
     (unsure,) = read("3 r01c7\n5 r5310c7\n")
     assert unsure.dp_flops is None and "0xC7" in unsure.notes[0]
@@ -143,6 +150,7 @@ def test_a_total_below_one_precision_is_no_total(read):
         (f"{HEAD}1,23,4 cycles", "not a number"),
         (f"{HEAD}-5 cycles", "line 4: cannot read"),
         ("5,,cycles,1,100.00\n1.2E+10,,instructions,1,100.00", "line 2: cannot read"),
+        ("1.000000000,1.2E+10,,cycles,1,100.00", "line 1: cannot read"),
         ('{"counter-value" : "1"}', "with -x"),
         ('{"threads":\n', "line 2"),
         ("[]", "expected an object"),

@@ -42,4 +42,4 @@ def _read(path: Path) -> list[Region]:
     text = read_text(path)
     # A program's own output may come before perf's, and may be JSON.
     is_json = re.match(r'\s*(\{|\[\s*[{\]"])', text) and "Performance counter stats" not in text
-    return (papi_output if is_json else perf_stat).parse(text, path)
+    return papi_output.parse(text, path) if is_json else perf_stat.parse(text, path)

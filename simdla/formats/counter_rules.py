@@ -21,7 +21,7 @@ class Reading(NamedTuple):
 
     event: str
     #: None if the event was not supported or not counted.
-    count: float | None
+    value: float | None
     #: The part of the time for which it had a counter. The count is already scaled to the whole.
     share: float = 1.0
 
@@ -58,8 +58,8 @@ class Region:
     @property
     def events(self) -> dict[str, float | None]:
         """The counts as they were read, with times in nanoseconds."""
-        ordered = sorted(self._readings, key=lambda each: (each.count is not None, each.share))
-        best = {each.event: each.count for each in ordered}
+        ordered = sorted(self._readings, key=lambda each: (each.value is not None, each.share))
+        best = {each.event: each.value for each in ordered}
         return {each.event: best[each.event] for each in self._readings}
 
     @property
@@ -182,7 +182,7 @@ def _counts(
                 "raw codes of event 0xC7 count flops only on recent Intel cores, so they are not "
                 "used. Give perf the events' names, or all eight masks."
             )
-        if reading.count is not None:
+        if reading.value is not None:
             name = reading.event.removeprefix(kind.core) if not kind.role else kind.role
             cores = groups.setdefault((name if kind.role else f"?{name}", kind.scope), {})
             if kind.core not in cores or reading.share > cores[kind.core].share:
@@ -197,11 +197,11 @@ def _counts(
         parts = [cores[""]] if "" in cores else list(cores.values())
         covered = sum(each.share for each in parts)
         if len(parts) == 1 or whole_cpus or not covered:
-            counts[key] = sum(each.count or 0 for each in parts)
+            counts[key] = sum(each.value or 0 for each in parts)
             multiplexed |= any(each.share < 1 for each in parts)
         else:
             # perf scales each kind of core up to the whole run, so a sum would count it twice.
-            counts[key] = sum((each.count or 0) * each.share for each in parts) / covered
+            counts[key] = sum((each.value or 0) * each.share for each in parts) / covered
             multiplexed |= covered < 1 - _ROUNDING
             notes.append(
                 "hybrid cores: taken as one program's counts, each kind of core weighted by its "

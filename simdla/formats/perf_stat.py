@@ -16,9 +16,11 @@ _TERMS = r"[\w-]+/[^/\s]*/(?::?\w+)?"
 _EVENT = rf"{_TERMS}|[A-Za-z_][\w.:=@-]*"
 _CPUS = r"S\d+(?:-[A-Z]+\d+)*|N\d+"
 _NANOSECONDS = {"msec": 1e6, "ms": 1e6, "usec": 1e3, "us": 1e3, "ns": 1.0}
-_SPACES = "'’ \u00a0\u202f\u2009"
+_SPACES = "'’ \u202f\u2009"
 _REMEDY = "Give the output as perf stat wrote it, best with LC_ALL=C."
 
+#: A terminal's colours, and a spreadsheet's quotes.
+_DECORATION = re.compile(r'\x1b\[[\d;]*m|"')
 _HEADER = re.compile(r"\s*Performance counter stats for (.*?)(?: \(\d+ runs\))?:\s*", re.I)
 _FOOTER = re.compile(
     rf"\s*({_DECIMAL})(?: \+- {_DECIMAL})? seconds (time elapsed|user|sys)\b", re.I
@@ -35,6 +37,10 @@ _SHARE = re.compile(rf"[(\[]\s*({_DECIMAL})%\s*[)\]]\s*$")
 _SEPARATOR = re.compile(r"(?=[\d>]([^\w.<]{1,4}?)[A-Za-z]*\1[A-Za-z_])")
 #: A line that holds only a figure derived from the counts, or a row of `--table`.
 _METRIC = re.compile(rf"\s*(?:\d+\.\d{{9}}\s+)?(?:[SNC]\S+\s+(?:\d+\s+)?|{_DECIMAL} \(\S+\) )?#")
+
+_MEANT_AS_COUNT = re.compile(
+    r"\s*(?:\d+\.\d{9}\W|[-+]?\d\S*\s+(?:\S+\s+)?(?:\S*fp_|instructions|cycles))", re.I
+)
 
 
 @dataclass
@@ -55,9 +61,9 @@ def parse(text: str, path: Path) -> list[Region]:
     The program's own output is passed over. Raises `SimdlaError` if there are no counts, or for
     a line of them that is damaged or whose number could be read in two ways.
     """
-    lines = [line.replace('"', "") for line in text.split("\n")]
-    separator = next(filter(None, map(_separator, lines)), None)
-    headed = not separator and any(map(_HEADER.fullmatch, lines))
+    lines = _DECORATION.sub("", text).replace("\u00a0", " ").split("\n")
+    headed = any(map(_HEADER.fullmatch, lines))
+    separator = None if headed else next(filter(None, map(_separator, lines)), None)
     timed = any((match := _PLAIN.fullmatch(line)) and match["time"] for line in lines)
     runs, numbers = [_Run()], _Numbers()
     for number, line in enumerate(lines, 1):
@@ -71,7 +77,7 @@ def parse(text: str, path: Path) -> list[Region]:
         elif run.times or line.lstrip().startswith("#"):
             continue
         elif match := (_separated(separator) if separator else _PLAIN).fullmatch(line):
-            fields = match.groupdict("")
+            fields = {name: value.strip() for name, value in match.groupdict("").items()}
             if not separator and not run.headed and (headed or timed) and not fields["time"]:
                 continue
             end = numbers.timestamp(fields["time"])
@@ -80,7 +86,7 @@ def parse(text: str, path: Path) -> list[Region]:
             run.last_end = end or run.last_end
             key = (end, fields["cpus"] or fields["cpu"], fields["thread"], fields["cgroup"])
             run.places.setdefault(key, []).append(_reading(fields, numbers, place))
-        elif _is_damaged(line, separator, run):
+        elif _is_damaged(line, separator, run, headed):
             raise SimdlaError(f"{place}: cannot read {line.strip()[:80]!r} as a count. {_REMEDY}")
     regions = [each for run in runs for each in _regions(run, path)]
     bare = not (separator or headed or timed)
@@ -125,7 +131,7 @@ def _separated(separator: str) -> re.Pattern[str]:
     )
 
 
-def _is_damaged(line: str, separator: str | None, run: _Run) -> bool:
+def _is_damaged(line: str, separator: str | None, run: _Run, headed: bool) -> bool:
     """Whether a line that is no count stands where only counts should."""
     if separator:
         fields = [each.strip() for each in line.split(separator)]
@@ -136,7 +142,7 @@ def _is_damaged(line: str, separator: str | None, run: _Run) -> bool:
         return False
     if run.headed:
         return bool(re.match(r"\s*(?:[-+]?\d|<not)", line))
-    return bool(re.match(r"\s*[-+]?\d\S*\s+(?:\S+\s+)?(?:\S*fp_|instructions|cycles)", line, re.I))
+    return not headed and bool(_MEANT_AS_COUNT.match(line))
 
 
 def _reading(fields: dict[str, str], numbers: _Numbers, place: str) -> Reading:
@@ -207,7 +213,7 @@ def _regions(run: _Run, path: Path) -> list[Region]:
     watched = run.name.startswith(("system wide", "CPU(s)"))
     used = None
     if len(run.places) == 1 and not watched and {"user", "sys"} <= set(run.times):
-        used = run.times["user"] + run.times["sys"]
+        used = run.times["user"] + run.times["sys"] or None  # --summary leaves both at zero
     whole = run.times.get("time elapsed", ends[-1] if ends else None)
     return [
         region(
@@ -216,7 +222,7 @@ def _regions(run: _Run, path: Path) -> list[Region]:
             name=run.name,
             source=str(path),
             cpu=cpu or None,
-            thread=thread.strip() or None,
+            thread=thread or None,
             cgroup=cgroup or None,
             interval_end_s=end,
             real_time_s=whole if end is None else lengths[end],
