@@ -8,33 +8,31 @@ import os
 import sys
 import time
 import warnings
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from simdla.errors import SimdlaError, SimdlaWarning, flag, real_number, whole_number
-from simdla.formats.files import PathLike, as_path
+from simdla.formats.files import PathLike
 from simdla.formats.platform_toml import load_platform
 from simdla.formats.platform_update import table_of, update_platform
 from simdla.kernels.model import checked_precision
 from simdla.measure import host as hosts
+from simdla.measure import preparation
 from simdla.measure.cases import Case, cases
 from simdla.measure.counters.comparison import FlopCheck, doubts
 from simdla.measure.crew import Crew
 from simdla.measure.estimates import TOLERANCE, Estimate
 from simdla.measure.provenance import Conditions, blank_timing, conditions_of, timing_of
 from simdla.measure.sampling import Subject, sample
-from simdla.platform.model import Cores, Platform, RuntimeSettings
+from simdla.platform.model import Platform
 from simdla.platform.parts import ONE_CLASS
 from simdla.timing.merge import merged
 from simdla.timing.table import Timing
 
 if TYPE_CHECKING:
     from simdla.measure.gpu import Device
-
-_MOST_KEPT_OFF = 0.1
 
 
 class Measurement(NamedTuple):
@@ -133,21 +131,27 @@ def measure(
     if progress is not None and not callable(progress):
         raise SimdlaError(f"progress must be a function of (done, total), not {progress!r}.")
     wanted = cases(
-        [whole_number("nb", size, 1) for size in _several("nb", nb)],
-        [checked_precision(letter) for letter in _several("precision", precision)],
+        [whole_number("nb", size, 1) for size in preparation.several("nb", nb)],
+        [checked_precision(letter) for letter in preparation.several("precision", precision)],
         whole_number("ib", ib, 1),
-        None if kernels is None else [str(name).lower() for name in _several("kernels", kernels)],
+        None
+        if kernels is None
+        else [str(name).lower() for name in preparation.several("kernels", kernels)],
     )
-    target = None if path is None else _checked_target(path)
+    target = None if path is None else preparation.checked_target(path)
     stored = load_platform(target) if target and os.path.exists(target) else None  # noqa: PTH110
     table = table_of(target) if target else None
-    base = _base(platform, stored, target)
+    base = preparation.base_platform(platform, stored, target)
     host = hosts.describe()
     if base is not None and not force:
-        _check_machine(base, host)
-    workers = _usual_load(base, host) if cpus is None else whole_number("cpus", cpus, int(not gpu))
+        preparation.check_machine(base, host)
+    workers = (
+        preparation.usual_load(base, host)
+        if cpus is None
+        else whole_number("cpus", cpus, int(not gpu))
+    )
     seats = host.seats(workers)
-    base = base or _new_platform(host, workers, target)
+    base = base or preparation.new_platform(host, workers, target)
     with contextlib.ExitStack() as stack:
         devices: list[Device] = []
         left_out: tuple[str, ...] = ()
@@ -196,75 +200,6 @@ def _count(jobs: list[_Job]) -> tuple[FlopCheck, ...]:
 
 def _since(began: float) -> float:
     return time.perf_counter() - began
-
-
-def _several(what: str, given: object) -> list[Any]:
-    if isinstance(given, str):
-        values: list[Any] = [word.strip() for word in given.split(",") if word.strip()]
-    elif isinstance(given, Iterable) and getattr(given, "ndim", None) != 0:
-        values = list(given)
-    else:
-        values = [given]
-    if not values:
-        raise SimdlaError(f"{what} is empty. Give at least one.")
-    return values
-
-
-def _checked_target(path: PathLike) -> Path:
-    target = as_path(path)
-    if target.suffix.lower() != ".toml":
-        raise SimdlaError(f"a platform goes in a .toml file, such as mybox.toml, not {target}.")
-    if not os.access(target.parent, os.W_OK):
-        raise SimdlaError(
-            f"cannot write {target}: its folder is missing or read-only. Choose another path."
-        )
-    return target
-
-
-def _base(
-    given: Platform | PathLike | None, stored: Platform | None, target: Path | None
-) -> Platform | None:
-    """Return the platform to add to."""
-    if given is None:
-        return stored
-    base = given if isinstance(given, Platform) else load_platform(given)
-    if stored and not {row.key for row in stored.calibration} <= {r.key for r in base.calibration}:
-        raise SimdlaError(
-            f"{target} has timings that the platform given lacks, and they would be lost. "
-            "Leave the platform out to add to that file, or choose another path."
-        )
-    return base
-
-
-def _check_machine(platform: Platform, host: hosts.Host) -> None:
-    rows = [row for row in platform.calibration if row.device == "cpu"]
-    machines = {each.device for each in map(conditions_of, rows) if each}
-    if rows and host.identity not in machines:
-        origin = f"on {min(machines)}" if machines else "by something other than calibrate"
-        raise SimdlaError(
-            f"{platform.name} was timed {origin}, and this machine is {host.identity}. "
-            "Calibrate into a new file, or force it (--force) if they are the same machine."
-        )
-
-
-def _usual_load(platform: Platform | None, host: hosts.Host) -> int:
-    """Return the load of the platform's earlier timings here, or else the usable cores."""
-    rows = platform.calibration if platform else ()
-    known = (conditions_of(row) for row in rows if row.device == "cpu")
-    loads = Counter(each.workers for each in known if each and each.device == host.identity)
-    return loads.most_common(1)[0][0] if loads else host.cores
-
-
-def _new_platform(host: hosts.Host, workers: int, target: Path | None) -> Platform:
-    classes = Counter(seat.unit for seat in host.threads[: max(workers, host.cores)])
-    return Platform(
-        name=target.stem if target else "this-machine",
-        description=host.identity,
-        source="simdla calibrate",
-        cores=tuple(Cores(name, count) for name, count in classes.items()),
-        runtime=RuntimeSettings(placement_race_s=0),  # Real cores do not run in step.
-        use_cpus=workers if 0 < workers < host.cores else None,
-    )
 
 
 def _jobs(wanted: list[Case], host: hosts.Host, crew: Crew, devices: list[Device]) -> list[_Job]:
@@ -326,7 +261,7 @@ def _warn(
 ) -> None:
     messages, workers = list(others), len(crew.seats)
     # Steady competition makes times that are stable, and yet too long.
-    if crew.kept_off > _MOST_KEPT_OFF:
+    if crew.kept_off > preparation.MOST_KEPT_OFF:
         messages.append(
             f"the workers spent {crew.kept_off:.0%} of the time waiting, for other programs or "
             "for each other, and the CPU timings include that. Calibrate again with --replace on "

@@ -19,8 +19,8 @@ from simdla.formats.platform_toml import load_platform
 from simdla.formats.platform_update import table_of, update_platform
 from simdla.kernels import micro
 from simdla.kernels.model import Call, Kernel
-from simdla.measure import calibration
 from simdla.measure import host as hosts
+from simdla.measure import preparation
 from simdla.measure.bench.report import Bench, Run, roofline_of
 from simdla.measure.cases import cases
 from simdla.measure.crew import Crew
@@ -68,17 +68,17 @@ def bench(
     if progress is not None and not callable(progress):
         raise SimdlaError(f"progress must be a function of (done, total), not {progress!r}.")
     chosen = _kernels(kernels)
-    given = SIZES if size is None else calibration._several("size", size)
+    given = SIZES if size is None else preparation.several("size", size)
     sizes = sorted({whole_number("size", each, 1) for each in given})
-    target = None if path is None else calibration._checked_target(path)
+    target = None if path is None else preparation.checked_target(path)
     stored = load_platform(target) if target and os.path.exists(target) else None  # noqa: PTH110
     table = table_of(target) if target else None
-    base, host = calibration._base(platform, stored, target), hosts.describe()
+    base, host = preparation.base_platform(platform, stored, target), hosts.describe()
     if base is not None and not force:
-        calibration._check_machine(base, host)
-    workers = calibration._usual_load(base, host) if cpus is None else whole_number("cpus", cpus, 1)
+        preparation.check_machine(base, host)
+    workers = preparation.usual_load(base, host) if cpus is None else whole_number("cpus", cpus, 1)
     seats, conditions = host.seats(workers), Conditions(host.identity, workers)
-    base = base or calibration._new_platform(host, workers, target).replace(source="simdla bench")
+    base = base or preparation.new_platform(host, workers, target).replace(source="simdla bench")
     if not replace and not force:
         _check_poolable(base, [each(size=n) for each in chosen for n in sizes], conditions)
     _need_numba()
@@ -98,7 +98,7 @@ def bench(
 
 
 def _kernels(given: str | Iterable[str] | None) -> list[Kernel]:
-    names = KERNELS if given is None else calibration._several("kernels", given)
+    names = KERNELS if given is None else preparation.several("kernels", given)
     wanted = [str(name).lower() for name in names]
     for name in wanted:
         if name not in KERNELS:
@@ -216,7 +216,7 @@ def _doubts(runs: Sequence[Run], platform: Platform, crew: Crew) -> list[str]:
         if not run.passed
     ]
     workers = len(crew.seats)
-    if crew.kept_off > calibration._MOST_KEPT_OFF:
+    if crew.kept_off > preparation.MOST_KEPT_OFF:
         messages.append(
             f"the workers spent {crew.kept_off:.0%} of the time waiting, so the rates are too low "
             "and contention may not show. Measure again with --replace on an idle machine."
