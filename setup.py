@@ -23,7 +23,7 @@ COMPILED = (
     "simdla/graph/paths.py",
     "simdla/schedulers/policies/*.py",
 )
-DATA = {"platforms": ("*.toml",), "calibration": ("*.csv", "README.md")}
+DATA = {"platforms": ("*.toml",), "calibration": ("*.csv", "*.json", "README.md")}
 LIBRARY = "simdla._compiled"
 
 # Neither the project's strict settings nor the packages that happen to be installed have a say:

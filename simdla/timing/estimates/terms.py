@@ -1,0 +1,112 @@
+"""The model's form: a time is a sum of terms, each a physical time scaled by fitted coefficients.
+
+Every term grows with the call's sizes and no coefficient is negative, so the sum grows too.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from simdla.platform.catalogue import GpuSpec
+from simdla.timing.estimates.work import GENERAL, Work, real_operations
+
+#: What a term's time is spent on.
+LATENCY, ARITHMETIC, MEMORY = range(3)
+#: The FP32 peak at which the latency coefficients apply as they are. A datasheet gives no
+#: latency, and that peak is its best sign of the age of a GPU and of its libraries.
+_REFERENCE_FLOPS = 10e12
+#: Latencies stop falling at twice the peak of the newest GPU with dense measurements.
+_NEWEST_FLOPS = 60e12
+#: The units of the coefficients, which are also the values that the fit starts from.
+_LAUNCH = 10e-6
+_STEP = {"solve": 1e-7, "reflect": 1e-5, "panel": 1e-6}
+_PRODUCT_STEP = 1e-8
+_LOSS = 0.1
+_RAMP = 1e3 / 3
+_SPEED_UP = 300.0
+#: The bandwidth and FP32 peak of the GPU on which the speed-up over one core is fitted.
+_FITTED_BANDWIDTH, _FITTED_FLOPS = 3350e9, 66.9e12
+#: The panel kernels whose columns cost more than Cholesky's.
+_COLUMNS = {"getrf_nopiv": "panel.lu", "geqrt": "panel.qr", "tpqrt": "panel.qr"}
+
+
+class Term(NamedTuple):
+    """A time of `seconds` times exp(sum of coefficient × power)."""
+
+    group: int
+    seconds: float
+    powers: dict[str, float]
+
+
+def peak(work: Work, gpu: GpuSpec) -> float:
+    """Return the flop rate that the work can reach. Only BLAS-3 calls use matrix units."""
+    double = work.precision in ("d", "z")
+    if not double:
+        return gpu.fp32_flops
+    if work.kind in (GENERAL, "panel"):
+        return gpu.fp64_flops
+    return max(gpu.fp64_flops, gpu.fp64_tensor_flops or 0.0)
+
+
+def roofline(work: Work, gpu: GpuSpec) -> float:
+    """Return the time at the datasheet's flop rate or bandwidth, whichever is the longer."""
+    return max(work.flops / peak(work, gpu), work.bytes / gpu.memory_bandwidth)
+
+
+def terms(work: Work, gpu: GpuSpec) -> list[Term]:
+    """Return the terms of the work's time."""
+    at_peak = work.flops / peak(work, gpu)
+    streamed = work.bytes / gpu.memory_bandwidth
+    if work.kind == GENERAL:
+        return _general(work, gpu, at_peak, streamed)
+    kind = work.kind
+    age = math.log(_REFERENCE_FLOPS / min(gpu.fp32_flops, _NEWEST_FLOPS))
+    step = {f"{kind}.step": 1.0, "age.panel" if kind == "panel" else "age": age}
+    if work.kernel in _COLUMNS:
+        step[_COLUMNS[work.kernel]] = 1.0
+    # The blocks on a tile's edges and diagonal keep only part of the GPU busy: they go by area.
+    operations = real_operations(work.precision)
+    edges = operations * (work.flops / operations) ** (2 / 3) / peak(work, gpu)
+    passes = (work.bytes + work.extra_bytes) / gpu.memory_bandwidth
+    found = [
+        Term(LATENCY, _LAUNCH, {"launch": 1.0, "age": age}),
+        Term(LATENCY, work.steps * _STEP.get(kind, _PRODUCT_STEP), step),
+        Term(ARITHMETIC, at_peak, {}),
+        Term(ARITHMETIC, at_peak * _LOSS, {f"{kind}.loss": 1.0}),
+        Term(ARITHMETIC, edges * _RAMP, {f"{kind}.edges": 1.0}),
+        Term(MEMORY, passes, {f"{kind}.passes": 1.0}),
+    ]
+    if work.triangular:
+        for term in found:
+            term.powers["reflect.tt"] = 1.0
+    return found
+
+
+def _general(work: Work, gpu: GpuSpec, at_peak: float, streamed: float) -> list[Term]:
+    key = "general" if work.cpu_seconds is None else "timed"
+    found = [
+        Term(LATENCY, work.steps * _LAUNCH, {f"{key}.launch": 1.0}),
+        Term(ARITHMETIC, at_peak, {}),
+        # The instructions around the flops are no slower on a card with weak FP64.
+        Term(ARITHMETIC, work.flops / gpu.fp32_flops, {f"{key}.instructions": 1.0}),
+        Term(MEMORY, streamed, {}),
+        Term(MEMORY, streamed, {f"{key}.passes": 1.0}),
+        Term(MEMORY, 2 * work.extra_bytes / gpu.memory_bandwidth, {f"{key}.atomics": 1.0}),
+    ]
+    if work.cpu_seconds is not None:
+        # A core's time shows the work that flops and bytes miss: branches, indexing, divisions.
+        weaker = _FITTED_BANDWIDTH / gpu.memory_bandwidth * _FITTED_FLOPS / gpu.fp32_flops
+        seconds = work.cpu_seconds / _SPEED_UP * math.sqrt(weaker)
+        found.append(Term(ARITHMETIC, seconds, {"timed.core": 1.0}))
+    return found
+
+
+def parts(work: Work, gpu: GpuSpec, coefficients: Mapping[str, float]) -> list[float]:
+    """Return the seconds spent on latency, arithmetic and memory. A missing coefficient is 0."""
+    total = [0.0, 0.0, 0.0]
+    for group, seconds, powers in terms(work, gpu):
+        exponent = sum(coefficients.get(name, 0.0) * power for name, power in powers.items())
+        total[group] += seconds * math.exp(exponent)
+    return total

@@ -1,0 +1,116 @@
+"""What the model needs to know of a call, and the class of kernels that it belongs to."""
+
+from __future__ import annotations
+
+import functools
+from typing import NamedTuple
+
+from simdla.errors import SimdlaError
+from simdla.kernels import catalogue
+from simdla.kernels.attributes import Attributes
+from simdla.kernels.model import ELEMENT_BYTES, Call, Kernel, Shape
+from simdla.timing.table import Timing
+
+#: The class of the kernels that are known only by their attributes.
+GENERAL = "general"
+#: Each class of dense kernels: its title, and its members.
+CLASSES = {
+    "gemm": ("a general matrix product", ("gemm",)),
+    "rank": ("a symmetric rank-k update", ("syrk",)),
+    "product": ("a product with a symmetric or triangular matrix", ("symm", "trmm")),
+    "solve": ("a triangular solve", ("trsm",)),
+    "reflect": ("a QR update", ("ormqr", "tpmqrt")),
+    "panel": ("a panel kernel", ("potrf", "lauum", "trtri", "getrf_nopiv", "geqrt", "tpqrt")),
+}
+_CLASS_OF = {name: key for key, (_, names) in CLASSES.items() for name in names}
+#: The complex kernels that are a real one under another name.
+_SAME = {"herk": "syrk", "hemm": "symm", "unmqr": "ormqr"}
+#: The inner block size of a timing that gives none.
+_USUAL_IB = 48
+
+
+class Work(NamedTuple):
+    """One call, as the model sees it."""
+
+    kernel: str
+    #: A key of `CLASSES`, or `GENERAL`.
+    kind: str
+    precision: str
+    flops: float
+    bytes: float
+    #: The steps that follow one another: columns, blocks of reflectors, or launches.
+    steps: float
+    #: The bytes that a blocked kernel moves again at each step, or those updated atomically.
+    extra_bytes: float = 0.0
+    #: Whether it is the QR update by triangular reflectors.
+    triangular: bool = False
+    #: Its time on one core.
+    cpu_seconds: float | None = None
+
+
+def family(name: str) -> str:
+    """Return the name that a kernel shares with its real or complex twin."""
+    return _SAME.get(name, name)
+
+
+def work_of(call: Call, cpu_seconds: float | None = None) -> Work:
+    """Return the work of a call. A kernel is dense if it has a catalogue name and its sizes."""
+    name, shape = family(call.name), call.shape
+    known = catalogue.find(call.name)
+    if name not in _CLASS_OF or known is None or not all(getattr(shape, d) for d in known.dims):
+        return _general(call.name, call.precision, call.attributes, cpu_seconds)
+    kind, flops, moved = _CLASS_OF[name], call.flops, call.bytes
+    if call.kernel.variant == "tt":
+        # A GPU gains nothing from the zeros: it works on whole rectangles.
+        flops, moved = known.cost(shape, call.precision)
+    steps, again = float(shape.k or shape.m), 0.0
+    if kind == "panel":
+        steps = shape.n if name == "tpqrt" else min(shape.n, shape.m or shape.n)
+    elif kind == "reflect":
+        steps = max(1.0, shape.k / shape.ib)
+        # Each element that a block of reflectors updates costs four flops a reflector, and is
+        # read and written.
+        updates = flops / (4 * min(shape.ib, shape.k) * real_operations(call.precision))
+        again = 2 * updates * ELEMENT_BYTES[call.precision]
+    triangular = kind == "reflect" and call.kernel.variant == "tt"
+    return Work(name, kind, call.precision, flops, moved, steps, again, triangular)
+
+
+def work_of_row(row: Timing, kernel: Kernel | None = None) -> Work | None:
+    """Return the work that a timing measured, or None if nothing tells its flops and bytes.
+
+    `kernel` is a user's kernel, which tells them for the rows of its name.
+    """
+    work = _known_work(row)
+    if work is None and kernel is not None and kernel.name == row.kernel:
+        return _work_at(kernel, row)
+    return work
+
+
+def real_operations(precision: str) -> int:
+    """Return the real multiplications in one of that precision."""
+    return 4 if precision in ("c", "z") else 1
+
+
+@functools.lru_cache(maxsize=4096)
+def _known_work(row: Timing) -> Work | None:
+    if row.attributes:
+        return _general(row.kernel, row.precision or "d", row.attributes, None)
+    kernel = catalogue.find(row.kernel, row.variant)
+    return None if kernel is None else _work_at(kernel, row)
+
+
+def _work_at(kernel: Kernel, row: Timing) -> Work | None:
+    shape = row.shape._replace(ib=row.ib or _USUAL_IB) if kernel.dims else row.shape
+    sizes = {dim: getattr(shape, dim) for dim in kernel.dims or Shape._fields}
+    try:
+        return work_of(kernel(row.precision or "d", **sizes))
+    except SimdlaError:  # A row may hold a shape that its kernel refuses.
+        return None
+
+
+def _general(name: str, precision: str, known: Attributes, cpu_seconds: float | None) -> Work:
+    launches = max(known.launches or 1.0, 1.0)
+    atomic = known.bytes_atomic or 0.0
+    flops, moved = known.flops, known.bytes_moved
+    return Work(name, GENERAL, precision, flops, moved, launches, atomic, False, cpu_seconds)
