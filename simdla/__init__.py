@@ -17,6 +17,8 @@ from simdla.measure.counting import Counts, count
 from simdla.measure.custom import add_timings, time_kernel
 from simdla.measure.report import Validation
 from simdla.measure.validation import validate
+from simdla.platform.catalogue import GpuSpec, gpu_spec
+from simdla.platform.catalogue import gpu_names as gpu_models
 from simdla.platform.model import (
     Cores,
     Gpu,
@@ -36,10 +38,13 @@ from simdla.schedulers import Scheduler
 from simdla.simulation import simulate
 from simdla.studies.auditing import audit
 from simdla.studies.comparison import Comparison, compare
+from simdla.studies.ports import ports
+from simdla.studies.ports_ranking import Ports
 from simdla.studies.repetition import Repetition, repeat
 from simdla.studies.replay import Replay, replay
 from simdla.timing.findings import Audit
 from simdla.timing.ranks import upward_ranks
+from simdla.timing.stated import Stated
 
 __version__ = "0.1.0"
 
@@ -54,12 +59,14 @@ __all__ = [
     "Counts",
     "Explanation",
     "Gpu",
+    "GpuSpec",
     "Graph",
     "GraphBuilder",
     "Kernel",
     "Link",
     "Network",
     "Platform",
+    "Ports",
     "Region",
     "Repetition",
     "Replay",
@@ -70,6 +77,7 @@ __all__ = [
     "Scheduler",
     "SimdlaError",
     "SimdlaWarning",
+    "Stated",
     "Tile",
     "Timing",
     "Traffic",
@@ -83,11 +91,14 @@ __all__ = [
     "calibrate",
     "compare",
     "count",
+    "gpu_models",
+    "gpu_spec",
     "import_platform",
     "kernels",
     "load_graph",
     "load_platform",
     "plot_graph",
+    "ports",
     "read_counters",
     "repeat",
     "replay",

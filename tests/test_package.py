@@ -35,10 +35,11 @@ PUBLIC = {
         Network Platform Repetition Result Route RuntimeSettings Scheduler SimdlaError SimdlaWarning
         Tile Timing algorithms bounds bundled_platforms compare import_platform kernels load_graph
         load_platform plot_graph repeat save_graph save_platform save_trace save_transfers
-        Replay replay Counts count Traffic
+        Replay replay GpuSpec gpu_models gpu_spec Stated Counts count Traffic
         Counters Region read_counters
         schedulers simulate upward_ranks Validation validate
         Bench Roofline bench
+        Ports ports
         add_timings time_kernel calibrate Audit audit""",
     "simdla.algorithms": """gemm geqrf get getrf_nopiv lauum names poinv posv potrf potri potrs
         syrk trsm trtri""",

@@ -1,0 +1,207 @@
+"""Which CPU-only kernel to port to the GPUs first."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Iterator
+from statistics import fmean
+
+from simdla import limits
+from simdla.errors import SimdlaError, SimdlaWarning, whole_number
+from simdla.graph import Graph
+from simdla.platform.model import Platform
+from simdla.results import origins
+from simdla.results.setup import make_setup
+from simdla.schedulers.base import Scheduler
+from simdla.studies import ports_curve
+from simdla.studies.ports_curve import Curve
+from simdla.studies.ports_ranking import Gain, Port, Ports, Speed
+from simdla.studies.ports_trials import Candidate, Speeds, Trials, cpu_only
+from simdla.studies.repetition import Progress
+from simdla.timing.plan import Plan, make_plan
+
+
+def ports(
+    graph: Graph,
+    platform: Platform,
+    scheduler: str | Scheduler | type[Scheduler] | None = None,
+    *,
+    kernels: str | Iterable[str] | None = None,
+    runs: int = 8,
+    seed: int = 0,
+    noise: bool = False,
+    forcegpu: bool = False,
+    extended: str | Iterable[str] | None = None,
+    cold: bool | None = None,
+    home: bool | None = None,
+    progress: Progress | None = None,
+) -> Ports:
+    """Rank the kernels that this run keeps on the CPUs by what a GPU port of each would gain.
+
+    `kernels` narrows the candidates or states their GPU times, in any form that `extended` takes.
+    Those in `extended` count as ported already. Each gain is a mean over `runs` schedules, an even
+    number, whose kernel times differ by up to 1 %. `progress(done, total)` is called after each
+    simulation. The other arguments are those of `simulate`.
+
+    Raises `SimdlaError` if no GPU is in use. With no CPU-only kernel, the ranking is empty.
+    """
+    runs = whole_number("runs", runs, 4)
+    if runs % 2:
+        raise SimdlaError(f"runs must be even, since they come in pairs. Use {runs + 1}.")
+    if progress is not None and not callable(progress):
+        raise SimdlaError(f"progress must be a function of (done, total), not {progress!r}.")
+    setup = make_setup(
+        graph,
+        platform,
+        scheduler,
+        forcegpu=forcegpu,
+        extended=extended,
+        cold=cold,
+        home=home,
+        noise=noise,
+        seed=seed,
+    )
+    if platform.gpus == 0:
+        raise SimdlaError(
+            f"a port needs a GPU, and this run on {platform.name} has none. Ask for at least one "
+            "with gpus (-g), or add a model from the catalogue with gpu_model (--gpu-model)."
+        )
+    before = setup.plan
+    asked = list(kernels) if isinstance(kernels, Iterator) else kernels
+    after = _ported(before, asked)
+    meter = _Meter(progress)
+    trials = Trials(setup, after, runs, meter.tick)
+    if asked is not None and not trials.candidates:
+        raise SimdlaError(
+            f"kernels names nothing that this run keeps on the CPUs. Those are: "
+            f"{', '.join(cpu_only(before)) or 'none'}."
+        )
+    ranking = _study(trials, meter)
+    notes = list(setup.notes)
+    if ported := [name for name in before.extended if name not in trials.candidates]:
+        notes.append(f"{', '.join(ported)}: named in extended, so counted as ported already.")
+    if left := [name for name in cpu_only(before) if name not in trials.candidates]:
+        notes.append(f"{', '.join(left)}: not ranked, and on the CPUs throughout.")
+    if needless := [name for name in after.extended if name not in cpu_only(before)]:
+        notes.append(f"{', '.join(needless)}: on the GPUs already, so not ranked.")
+    result = Ports(
+        f"{graph.name} on {platform.name} under {setup.scheduler.name}",
+        fmean(trials.makespans({})),
+        *ranking,
+        notes=tuple(notes),
+        warnings=_warnings(before, trials),
+    )
+    meter.reach(meter.total)
+    for warning in result.warnings:
+        warnings.warn(warning, SimdlaWarning, stacklevel=2)
+    return result
+
+
+class _Meter:
+    """Progress against the most runs that may be needed, skipping ahead over those that are not."""
+
+    def __init__(self, progress: Progress | None) -> None:
+        self.done, self.total, self._progress = 0, 1, progress
+
+    def tick(self) -> None:
+        self.reach(self.done + 1)
+
+    def reach(self, done: int) -> None:
+        if done > self.done:
+            self.done = done
+            if self._progress is not None:
+                self._progress(done, self.total)
+
+
+def _ported(before: Plan, kernels: str | Iterable[str] | None) -> Plan:
+    """The plan that gives the candidates their GPU times."""
+    if kernels is None and not (kernels := cpu_only(before)):
+        return before
+    return make_plan(before.graph, before.platform, forcegpu=before.forcegpu, extended=kernels)
+
+
+def _study(trials: Trials, meter: _Meter) -> tuple[list[Port], Gain | None]:
+    """Return each candidate's port, and the gain of them all."""
+    names, runs = list(trials.candidates), trials.runs
+    each = ports_curve.most_runs(runs)
+    count, ends = len(names), 2 * len(ports_curve.range_draws(runs))
+    # All together, then each as the last one ported. Of two kernels, the other has run alone.
+    joint = runs + ends + count * (ends + runs * (count > 2)) if count > 1 else 0
+    meter.total = runs + count * each + joint
+    limits.check("runs", meter.total, "this study")
+    if not names:
+        return [], None
+    curves = {}
+    for name in names:
+        curves[name] = Curve(trials, name)
+        meter.reach(runs + len(curves) * each)
+    alone = {name: _gain(trials, [name], [], curves[name].scatter) for name in names}
+    together = _gain(trials, names, []) if len(names) > 1 else alone[names[0]]
+    found = []
+    for name, candidate in trials.candidates.items():
+        others = [other for other in names if other != name]
+        last = _gain(trials, [name], others) if others else together
+        found.append(_port(candidate, curves[name], alone[name], together, last))
+    return found, together
+
+
+def _gain(trials: Trials, kernels: list[str], given: list[str], least: float = 0.0) -> Gain:
+    """What porting `kernels` gains once those `given` are ported, at their expected speeds."""
+
+    def speeds(end: int) -> Speeds:
+        known = trials.candidates
+        return {name: known[name].speeds[end if name in kernels else 1] for name in given + kernels}
+
+    before = trials.makespans({name: speeds(1)[name] for name in given})
+    after = trials.makespans(speeds(1))
+    means = [fmean(after)]
+    for end in (0, 2):
+        if speeds(end) != speeds(1):
+            means.append(fmean(trials.makespans(speeds(end), ports_curve.range_draws(trials.runs))))
+    scatter = max(least, ports_curve.scatter(before, after))
+    return Gain(fmean(before), means[0], min(means), max(means), scatter)
+
+
+def _port(candidate: Candidate, curve: Curve, alone: Gain, together: Gain, last: Gain) -> Port:
+    call, tasks, cpu, gpu = candidate
+
+    def speed(factor: float) -> Speed:
+        return Speed(factor, cpu.seconds / factor, call.flops * factor / cpu.seconds / 1e9)
+
+    start, enough, fit = curve.pays_from, curve.enough, curve.smoothed()
+    return Port(
+        kernel=call.name,
+        tasks=tasks,
+        alone=alone,
+        together=together,
+        given_others=last,
+        cpu_s=cpu.seconds,
+        gpu=speed(candidate.speeds[1]),
+        gpu_low_s=gpu.low,
+        gpu_high_s=gpu.high,
+        origin=gpu.origin,
+        basis=gpu.basis,
+        pays_from=None if start is None else speed(start),
+        enough=None if enough is None else speed(enough),
+        speedup_limit=alone.before_s / curve.floor,
+        curve=tuple(
+            (factor, alone.before_s / fmean(curve.samples[factor]), alone.before_s / smooth)
+            for factor, smooth in fit.items()
+        ),
+    )
+
+
+def _warnings(before: Plan, trials: Trials) -> tuple[str, ...]:
+    used, found = origins.times_used(before), []
+    for origin in ("extrapolated", "estimated"):
+        if names := [name for name, each in trials.candidates.items() if each.gpu.origin == origin]:
+            found.append(
+                f"The GPU times of {', '.join(names)} are {origin}. Go by each gain's range and by "
+                "the thresholds, rather than by its value."
+            )
+        if others := origins.kernels_with(origin, used):
+            found.append(
+                f"Some times of {', '.join(others)} are {origin} even before any port. The ranges "
+                "do not cover their error, which may change the ranking."
+            )
+    return tuple(found)
