@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator
 from functools import partial
 
 import simpy
@@ -22,6 +22,7 @@ from simdla.platform.model import Platform
 from simdla.results.result import Result
 from simdla.results.setup import Setup, make_setup
 from simdla.schedulers.base import Scheduler, fresh_copy
+from simdla.timing.stated import Extended
 
 #: The most events in one burst, so that Ctrl-C is seen soon.
 _BURST = 100_000
@@ -33,7 +34,7 @@ def simulate(
     scheduler: str | Scheduler | type[Scheduler] | None = None,
     *,
     forcegpu: bool = False,
-    extended: str | Iterable[str] | None = None,
+    extended: Extended = None,
     cold: bool | None = None,
     home: bool | None = None,
     noise: bool = False,
@@ -44,7 +45,9 @@ def simulate(
     - `scheduler` is a `Scheduler` or one of `simdla.schedulers.names()`: by default dmdas with
       GPUs, else lws.
     - `forcegpu` keeps kernels that can run on a GPU off the CPUs.
-    - `extended` names kernels, or is "all", that may run on GPUs despite the platform's `cpu_only`.
+    - `extended` names kernels, or is "all", that may run on GPUs although they are `cpu_only` or
+      have no timing there, which is then estimated. A mapping states their speeds instead:
+      `{"potrf": Stated(seconds=2e-3), "trtri": None}`.
     - `cold` charges first-call times, and `home=False` leaves tiles with no home to be flushed
       to. The platform gives the default of both.
     - `noise` draws each task's time from its timing's spread. Schedulers still expect the mean.

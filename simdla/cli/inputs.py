@@ -20,6 +20,7 @@ from simdla.kernels.model import ELEMENT_BYTES
 from simdla.platform.model import Platform
 from simdla.schedulers import Heft, Scheduler
 from simdla.timing.ranks import upward_ranks
+from simdla.timing.stated import parse_extended
 
 #: Names that people try, and for which the nearest spelling would be the wrong advice.
 _KNOWN_AS = {"cholesky": "potrf", "lu": "getrf_nopiv", "getrf": "getrf_nopiv", "qr": "geqrf"}
@@ -84,8 +85,26 @@ def graph(build: Callable[..., Graph], values: Values) -> Graph:
 
 
 def platform(values: Values) -> Platform:
-    """Load the platform, with the workers and the memory that were asked for."""
-    return load_platform(values["platform"]).replace(**options.given(options.RESOURCES, values))
+    """Load the platform, with the workers, the GPUs and the memory that were asked for."""
+    loaded, changes = load_platform(values["platform"]), resources(values)
+    if "cpu_only" in changes:
+        changes["cpu_only"] = tuple(dict.fromkeys([*loaded.cpu_only, *changes["cpu_only"]]))
+    return loaded.replace(**changes)
+
+
+def resources(values: Values) -> dict[str, Any]:
+    """Return the changes to the platform. `cpu_only` holds the names to add to its own."""
+    changes = options.given(options.RESOURCES, values)
+    if "cpu_only" in changes:
+        names = [name.strip() for name in changes["cpu_only"].split(",") if name.strip()]
+        extended = parse_extended(options.given(options.RUNTIME, values).get("extended"))
+        if both := [name for name in names if name in extended or "all" in extended]:
+            raise SimdlaError(
+                f"--cpu-only keeps {', '.join(both)} off the GPUs, which --extended undoes. "
+                "Name each kernel in only one of the two, without 'all'."
+            )
+        changes["cpu_only"] = names
+    return changes
 
 
 def prioritised(built: Graph, machine: Platform, values: Values) -> Graph:
@@ -101,7 +120,12 @@ def prioritised(built: Graph, machine: Platform, values: Values) -> Graph:
 
 def files(op: str, words: Iterable[str], values: Values) -> list[str]:
     """Return the files that a command reads, so that it writes over none."""
-    paths = [op, values["placement"], *(policies.split(word)[0] for word in words)]
+    paths = [
+        op,
+        values["placement"],
+        values.get("gpu_model"),
+        *(policies.split(word)[0] for word in words),
+    ]
     if values["platform"] is not None and (toml := as_path(values["platform"])).is_file():
         paths += [str(toml), str(toml.with_suffix(".csv"))]
     return [path for path in paths if path is not None and as_path(path).is_file()]

@@ -62,11 +62,13 @@ PLATFORM = Option(
     required=True,
 )
 
-#: The arguments of `Platform.replace`.
+#: The arguments of `Platform.replace`; `inputs.resources` reads them.
 RESOURCES = (
     Option("cpus", "-t --cpus --threads", int, "COUNT", "CPU workers. Default: cores less GPUs."),
     Option("gpus", "-g --gpus", int, "COUNT", "GPU workers. Default: all the GPUs."),
     Option("gpu_memory", "--gpu-memory", str, "SIZE", "Usable memory per GPU, such as 8GiB."),
+    Option("gpu_model", "--gpu-model", str, "NAME|FILE.toml", "Swap the GPUs, or add one."),
+    Option("cpu_only", "--cpu-only", list, "KERNEL,...", "Keep these kernels off the GPUs too."),
 )
 
 SCHEDULER = Option(
@@ -84,7 +86,10 @@ POLICY = (
 #: The arguments that `simulate`, `repeat` and `compare` share.
 RUNTIME = (
     Option("forcegpu", "--forcegpu", bool, "", "Run only on GPUs the kernels that can run there."),
-    Option("extended", "--extended", list, "KERNEL,...|all", "Let CPU-only kernels use GPUs."),
+    Option(
+        "extended", "--extended", list, "KERNEL[=SPEED],...|all",
+        "Let CPU-only kernels use GPUs. SPEED is as in 2ms, 500gflops or 8x; else it is estimated.",
+    ),
     Option("cold", "--cold/--warm", bool, "", "Whether first-call times are charged."),
     Option("home", "--home/--no-home", bool, "", "Whether flushes write tiles back to the host."),
     Option("seed", "--seed", int, "SEED", "Seed of the random draws. Default: 0."),

@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import Any
 
 from simdla.cli.output import counted, figure, table
+from simdla.cli.summary import ESTIMATED
 from simdla.results.result import Result
 from simdla.units import format_bytes, format_seconds
 
@@ -37,11 +38,13 @@ def _kernels(records: list[Any]) -> str:
     rows = [
         (
             *(row["kernel"], row["worker"], f"{row['tasks']:,}", f"{row['share']:.1%}"),
-            *(format_seconds(row["time_s"]), figure(row["gflops"]), figure(row["gflops_std"])),
+            ESTIMATED * bool(row["estimated"]) + format_seconds(row["time_s"]),
+            *(figure(row["gflops"]), figure(row["gflops_std"])),
         )
         for row in records
     ]
-    return "Per kernel and worker\n" + table("<<>>>>>", [header, *rows])
+    legend = f"\n{ESTIMATED} marks estimated times." * any(row["estimated"] for row in records)
+    return "Per kernel and worker\n" + table("<<>>>>>", [header, *rows]) + legend
 
 
 def _workers(records: list[Any]) -> str:

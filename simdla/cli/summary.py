@@ -13,6 +13,8 @@ from simdla.studies.entrants import label_of
 from simdla.studies.repetition import Repetition
 from simdla.units import format_bytes, format_seconds
 
+#: What stands before a figure that rests on an estimate.
+ESTIMATED = "~"
 _DIRECTIONS = {"bytes_h2d": "to GPUs", "bytes_d2h": "to the host", "bytes_d2d": "between GPUs"}
 
 
@@ -28,8 +30,9 @@ def sections(outcome: Result | Repetition, run: Result, given: Mapping[str, str]
         ("Rate", f"{figure(data['gflops'])} Gflop/s"),
         ("Moved", _moved(data)),
         ("Timings", _origins(data)),
+        *(("Stated", f"{name} on a GPU: {speed}") for name, speed in run._plan.stated.items()),
     ]
-    return [table("<<", rows), _tasks(data)]
+    return [table("<<", rows), _tasks(data, run)]
 
 
 def subject(graph: Graph, platform: Platform, given: Mapping[str, str]) -> list[tuple[str, str]]:
@@ -52,11 +55,15 @@ def workers(platform: Platform) -> str:
 
 
 def _settings(data: dict[str, Any]) -> list[str]:
+    # Nearly every platform keeps potrf on the CPUs, which is not worth a mention.
+    kept = [name for name in data["cpu_only"] if name in data["kernels"] and data["gpus"]]
+    kept = [] if kept == ["potrf"] else kept
     mentioned = {
         "noise": data["noise"],
         f"seed {data['seed']}": data["seed"] or data["noise"] or data["scheduler"] == "random",
         "forcegpu": data["forcegpu"],
         f"extended to {' '.join(data['extended'])}": data["extended"],
+        f"{' '.join(kept)} kept off the GPUs": kept,
         "cold": data["cold"],
         "no home": not data["home"],
     }
@@ -95,8 +102,22 @@ def _origins(data: dict[str, Any]) -> str:
     return "; ".join(unmeasured) or "all measured"
 
 
-def _tasks(data: dict[str, Any]) -> str:
+def _tasks(data: dict[str, Any], run: Result) -> str:
     counts = [(name, each["cpu"], each["gpu"]) for name, each in data["kernels"].items()]
     counts.append(("all", data["tasks"] - data["tasks_gpu"], data["tasks_gpu"]))
-    rows = [(name, f"{cpu + gpu:,}", f"{cpu:,}", f"{gpu:,}") for name, cpu, gpu in counts]
-    return table("<>>>", [("Kernel", "Tasks", "On CPUs", "On GPUs"), *rows])
+    marked = {
+        (each.call.name, each.device)
+        for each in run._used
+        if each.duration.origin == "estimated" and data["kernels"][each.call.name][each.device]
+    }
+    rows = [
+        (
+            *(name, f"{cpu + gpu:,}"),
+            f"{ESTIMATED * ((name, 'cpu') in marked)}{cpu:,}",
+            f"{ESTIMATED * ((name, 'gpu') in marked)}{gpu:,}",
+        )
+        for name, cpu, gpu in counts
+    ]
+    return table("<>>>", [("Kernel", "Tasks", "On CPUs", "On GPUs"), *rows]) + (
+        f"\n{ESTIMATED} marks tasks with estimated times." if marked else ""
+    )

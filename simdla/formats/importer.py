@@ -10,7 +10,7 @@ from simdla.errors import SimdlaError, SimdlaWarning, flag
 from simdla.formats.files import PathLike, as_path
 from simdla.formats.screening import screen
 from simdla.formats.starpu import folder as starpu
-from simdla.platform.catalogue import gpu_spec
+from simdla.platform.catalogue import checked_model
 from simdla.platform.model import Platform
 
 
@@ -42,7 +42,7 @@ def read_source(
     path = as_path(source)
     if host is not None and not isinstance(host, str):
         raise SimdlaError(f"host must be a machine's name, not {host!r}.")
-    model = None if gpu_model is None else gpu_spec(gpu_model).name
+    model = None if gpu_model is None else checked_model(gpu_model)
     from simdla.formats.traces.reader import is_trace
 
     doubts: list[str] = []

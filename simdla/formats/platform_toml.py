@@ -25,7 +25,7 @@ from simdla.platform.settings import Network, RuntimeSettings
 VERSION = 1
 
 _Table = dict[str, Any]
-_PLAIN = ("name", "description", "source", "cpu_only")
+_PLAIN = ("name", "description", "source", "cpu_only", "estimated_on_gpu", "gpu_notes")
 _SECTIONS = ("cores", "gpus", "links", "routes", "defaults", "network", "runtime", "roofline")
 _DEFAULTS = {
     "cpus": "use_cpus",
@@ -203,6 +203,10 @@ def _gpus(entry: object) -> list[Gpu]:
     table = _table(entry, ("model", "memory", "bandwidth", "latency", "count"))
     count = whole_number("count", table.pop("count", 1), 1)
     limits.check("gpus", count, "count")
+    if isinstance(model := table.get("model"), dict):
+        with _place("model"):
+            entry = {key.lower(): value for key, value in model.items()}
+            table["model"] = catalogue.spec_of_entry(entry.pop("name", "custom"), entry)
     return [Gpu(**table)] * count
 
 
@@ -261,7 +265,7 @@ def _format(platform: Platform, calibration: str | None) -> str:
     blocks = [_pairs(top)]
     for key, entries in parts.items():
         if entries:
-            lines = [f"    {{ {', '.join(_pairs(vars(entry)))} }}," for entry in entries]
+            lines = [f"    {{ {', '.join(_pairs(_fields(entry)))} }}," for entry in entries]
             blocks.append([f"{key} = [", *lines, "]"])
     defaults = _changed(platform)
     for key, table in (
@@ -274,6 +278,14 @@ def _format(platform: Platform, calibration: str | None) -> str:
     if platform.roofline:
         blocks.append([format_roofline(platform.roofline)])
     return "\n\n".join("\n".join(block) for block in blocks) + "\n"
+
+
+def _fields(part: object) -> _Table:
+    """A GPU of the user's own model is written with its figures, in place of its name."""
+    fields = dict(vars(part))
+    if spec := fields.pop("datasheet", None):
+        fields["model"] = {"name": spec.name, **catalogue.entry_of_spec(spec)}
+    return fields
 
 
 def _changed(settings: Platform | Network | RuntimeSettings) -> _Table:
@@ -290,6 +302,8 @@ def _pairs(table: _Table) -> list[str]:
 def _value(value: object) -> str:
     import tomli_w
 
+    if isinstance(value, dict):
+        return f"{{ {', '.join(_pairs(value))} }}"
     if isinstance(value, tuple):
         return f"[{', '.join(map(_value, value))}]"
     return tomli_w.dumps({"v": value}).removeprefix("v = ").removesuffix("\n")

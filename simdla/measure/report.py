@@ -23,7 +23,18 @@ _NOTABLE = 0.03
 _SHORTEST_JUDGED_S = 0.5
 _HEADER = ("Kernel", "Tasks", "Share", "Measured", "Predicted", "Error")
 #: The keys of a result's summary that say nothing here.
-_IDLE_KEYS = ("gpu_", "bytes_", "tasks_gpu", "forcegpu", "extended", "home", "noise", "seed")
+_IDLE_KEYS = (
+    "gpu_",
+    "bytes_",
+    "tasks_gpu",
+    "forcegpu",
+    "extended",
+    "stated",
+    "cpu_only",
+    "home",
+    "noise",
+    "seed",
+)
 
 
 class Validation:

@@ -1,82 +1,221 @@
-"""The GPU catalogue: datasheet figures under short names."""
+"""The GPU catalogue: datasheet figures under short names, bundled or the user's own."""
 
 from __future__ import annotations
 
 import functools
+import os
+import re
 import tomllib
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
 
-from simdla import _bundled
-from simdla.errors import unknown_name
+from simdla import _bundled, limits
+from simdla.errors import SimdlaError, real_number, unknown_name, whole_number
 from simdla.units import parse_rate, parse_size
 
 FILE_NAME = "gpus.toml"
+VERSION = 1
+#: The environment variable that lists the user's own catalogues.
+VARIABLE = "SIMDLA_GPUS"
+
+#: The keys of an entry that differ from the fields that they fill.
+_TERA = {f"{kind}_tflops": f"{kind}_flops" for kind in ("fp64", "fp64_tensor", "fp32")}
+_REQUIRED = ("fp64_tflops", "fp32_tflops", "memory", "memory_bandwidth")
+_KEYS = (
+    *("title", *_TERA, "memory", "memory_bandwidth", "tdp_w", "host_link", "host_bandwidth"),
+    *("devices_per_module", "source", "notes"),
+)
+#: Below this many bytes or flops per second, a figure has lost its unit.
+_LEAST = 1e6
 
 
 @dataclass(frozen=True, kw_only=True)
 class GpuSpec:
-    """Nominal figures of one device, as a runtime sees it. None is a figure that is not known."""
+    """Nominal figures of one device, as a runtime sees it. None is a figure that is not known.
+
+    Make one to describe a GPU that the catalogue lacks. Sizes and bandwidths may carry a unit.
+    """
 
     #: The short name that platforms use.
     name: str
     #: The maker's name for it.
-    title: str
+    title: str = ""
     #: Peak flops per second, without and with matrix units.
     fp64_flops: float
-    fp64_tensor_flops: float | None
+    fp64_tensor_flops: float | None = None
     fp32_flops: float
     #: Bytes.
     memory: int
     #: Bytes per second.
     memory_bandwidth: float
     #: Watts.
-    tdp: float
-    host_link: str
+    tdp: float | None = None
+    host_link: str = ""
     #: Bytes per second in each direction.
-    host_bandwidth: float | None
+    host_bandwidth: float | None = None
     #: How many such devices one module holds.
-    devices_per_module: int
-    source: str
-    notes: str
+    devices_per_module: int = 1
+    source: str = ""
+    notes: str = ""
+
+    def __post_init__(self) -> None:
+        values = vars(self)
+        for name in ("name", "title", "host_link", "source", "notes"):
+            if not isinstance(values[name], str):
+                raise SimdlaError(f"a GPU's {name} must be text, not {values[name]!r}.")
+        if not re.fullmatch(r"[\w.-]+", self.name):
+            raise SimdlaError(
+                f"a GPU's name must be letters, digits, dots and dashes, not {self.name!r}."
+            )
+        values.update(name=self.name.lower(), title=self.title or self.name)
+        optional = ("fp64_tensor_flops", "host_bandwidth")
+        for name in (*_TERA.values(), "memory", "memory_bandwidth", "host_bandwidth"):
+            if values[name] is None and name in optional:
+                continue
+            if name == "memory":
+                values[name], unit = parse_size(self.memory, what=name), '"80GiB"'
+            elif name.endswith("bandwidth"):
+                values[name], unit = parse_rate(values[name], what=name), '"900GB/s"'
+            else:
+                values[name], unit = real_number(name, values[name], positive=True), "7.1e12"
+            if values[name] < _LEAST:
+                raise SimdlaError(f"{name} = {values[name]:g} is too small. Write it as in {unit}.")
+        if self.tdp is not None:
+            values["tdp"] = real_number("tdp", self.tdp, positive=True)
+        values["devices_per_module"] = whole_number(
+            "devices_per_module", self.devices_per_module, 1
+        )
+
+    def __str__(self) -> str:
+        return self.name
+
+
+#: Whatever `gpu_spec` takes.
+GpuModel: TypeAlias = str | os.PathLike[str] | GpuSpec
 
 
 def gpu_names() -> tuple[str, ...]:
-    """Return the catalogue's short names."""
-    return tuple(_catalogue())
+    """Return the catalogue's short names, with those in the files that SIMDLA_GPUS lists."""
+    return (*_shipped(), *_users())
 
 
-def gpu_spec(name: str) -> GpuSpec:
-    """Return a GPU's datasheet, or raise `SimdlaError` with the nearest name."""
-    spec = _catalogue().get(str(name).strip().lower())
+def gpu_spec(model: GpuModel) -> GpuSpec:
+    """Return a GPU's datasheet, or raise `SimdlaError` with the nearest name.
+
+    `model` is a short name, or a catalogue of your own: "FILE.toml", or "FILE.toml:NAME" if it
+    has several entries.
+    """
+    if isinstance(model, GpuSpec):
+        if _shipped().get(model.name, model) != model:
+            raise _taken(model.name)
+        return model
+    text = str(model).strip()
+    if match := re.fullmatch(r"(.*\.toml)(?::([^:]*))?", text, re.IGNORECASE):
+        specs = _own(match[1])
+        if match[2] is None and len(specs) > 1:
+            raise SimdlaError(
+                f"{text} holds {', '.join(specs)}. Name one, as in {text}:{next(iter(specs))}."
+            )
+        name = next(iter(specs)) if match[2] is None else match[2].lower()
+        if name not in specs:
+            raise SimdlaError(f"{match[1]}: {unknown_name('GPU model', name, specs)}")
+        return specs[name]
+    spec = _shipped().get(text.lower()) or _users().get(text.lower())
     if spec is None:
-        raise unknown_name("GPU model", name, gpu_names())
+        raise unknown_name("GPU model", model, gpu_names())
     return spec
 
 
+def checked_model(model: str) -> str:
+    """Return a model's short name, or the path that it was given by if it has no entry."""
+    name = gpu_spec(model).name
+    return name if name in _shipped() else model
+
+
+def is_shipped(spec: GpuSpec) -> bool:
+    """Whether every installation knows this GPU by its name."""
+    return spec.name in _shipped()
+
+
+def spec_of_entry(name: Any, entry: object) -> GpuSpec:
+    """Return the GPU that one table of a catalogue describes."""
+    if not isinstance(entry, dict):
+        raise SimdlaError(f"expected a table with {', '.join(_REQUIRED)}, not {entry!r}.")
+    values: dict[str, Any] = {}
+    for given, value in entry.items():
+        key = given.lower()
+        if key not in _KEYS:
+            raise unknown_name("key", given, _KEYS)
+        if key in _TERA:
+            if real_number(key, value, positive=True) >= _LEAST:
+                raise SimdlaError(f"{key} = {value:g} is too large. Give it in Tflop/s.")
+            value = float(round(value * 1e12))
+        values[_TERA.get(key, key.removesuffix("_w"))] = value
+    if missing := [key for key in _REQUIRED if _TERA.get(key, key) not in values]:
+        raise SimdlaError(f"it lacks {', '.join(missing)}. Add what the datasheet says.")
+    return GpuSpec(name=name, **values)
+
+
+def entry_of_spec(spec: GpuSpec) -> dict[str, Any]:
+    """Return the table from which `spec_of_entry` makes this GPU again."""
+    entry = {key: getattr(spec, _TERA.get(key, key.removesuffix("_w"))) for key in _KEYS}
+    return {key: value / 1e12 if key in _TERA else value for key, value in entry.items() if value}
+
+
 @functools.cache
-def _catalogue() -> dict[str, GpuSpec]:
-    text = (_bundled.folder("platforms") / FILE_NAME).read_text(encoding="utf-8")
-    specs = {}
-    for name, entry in tomllib.loads(text)["gpus"].items():
-        tensor = entry.get("fp64_tensor_tflops")
-        link = entry.get("host_bandwidth")
-        specs[name] = GpuSpec(
-            name=name,
-            title=entry["title"],
-            fp64_flops=_flops(entry["fp64_tflops"]),
-            fp64_tensor_flops=None if tensor is None else _flops(tensor),
-            fp32_flops=_flops(entry["fp32_tflops"]),
-            memory=parse_size(entry["memory"]),
-            memory_bandwidth=parse_rate(entry["memory_bandwidth"]),
-            tdp=float(entry["tdp_w"]),
-            host_link=entry.get("host_link", ""),
-            host_bandwidth=None if link is None else parse_rate(link),
-            devices_per_module=entry.get("devices_per_module", 1),
-            source=entry["source"],
-            notes=entry.get("notes", ""),
-        )
+def _shipped() -> dict[str, GpuSpec]:
+    return _read(_bundled.folder("platforms") / FILE_NAME)
+
+
+def _users() -> dict[str, GpuSpec]:
+    """Read on each use, so that a notebook sees an edited file."""
+    specs: dict[str, GpuSpec] = {}
+    for path in filter(None, os.environ.get(VARIABLE, "").split(os.pathsep)):
+        try:
+            for name, spec in _own(path).items():
+                if specs.setdefault(name, spec) != spec:
+                    raise SimdlaError(f"two files describe {name}. Rename one of the entries.")
+        except SimdlaError as error:
+            raise SimdlaError(f"{VARIABLE}: {error}") from None
     return specs
 
 
-def _flops(tflops: float) -> float:
-    return float(round(tflops * 1e12))
+def _own(path: str) -> dict[str, GpuSpec]:
+    specs = _read(Path(os.path.expanduser(path)))  # noqa: PTH111 (Path's raises for an unknown user)
+    for name, spec in specs.items():
+        if _shipped().get(name, spec) != spec:
+            raise SimdlaError(f"{path}: {_taken(name)}")
+    return specs
+
+
+def _taken(name: str) -> SimdlaError:
+    """Other figures under a bundled name would be given that GPU's measurements."""
+    return SimdlaError(f"the catalogue has other figures for {name}. Give your GPU its own name.")
+
+
+def _read(path: Path) -> dict[str, GpuSpec]:
+    try:
+        limits.check("file_bytes", path.stat().st_size, str(path))
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        cause = (error.strerror or str(error)).lower()
+        raise SimdlaError(f"cannot read {path}: {cause}. Check the path.") from None
+    except (ValueError, RecursionError) as error:
+        raise SimdlaError(f"{path} is not valid TOML in UTF-8: {error}.") from None
+    if (version := document.pop("version", VERSION)) != VERSION:
+        raise SimdlaError(
+            f"{path} has format version {version!r}, but this simdla reads version {VERSION}."
+        )
+    entries = document.pop("gpus", None)
+    if document or not entries or not isinstance(entries, dict):
+        raise SimdlaError(
+            f"{path} is not a GPU catalogue, which holds only a [gpus.NAME] table for each GPU."
+        )
+    specs = {}
+    for name, entry in entries.items():
+        try:
+            specs[name.lower()] = spec_of_entry(name, entry)
+        except SimdlaError as error:
+            raise SimdlaError(f"{path}: [gpus.{name}]: {error}") from None
+    return specs

@@ -12,6 +12,7 @@ from simdla import _html, limits
 from simdla.errors import SimdlaError, unknown_name, whole_number
 from simdla.kernels import catalogue
 from simdla.kernels.model import Kernel
+from simdla.platform.catalogue import gpu_spec
 from simdla.platform.machine import HOST, Link, Machine, Memory, Worker
 from simdla.platform.parts import (
     HOST_NAME,
@@ -65,6 +66,10 @@ class Platform:
     roofline: Roofline | None = None
     #: Kernels that stay off the GPUs even if they have a timing there, unless `extended`.
     cpu_only: tuple[str, ...] = ()
+    #: Kernels that may run on the GPUs without a timing there, at an estimated one.
+    estimated_on_gpu: tuple[str, ...] = ()
+    #: Sentences on what was assumed of its GPUs, which every result repeats.
+    gpu_notes: tuple[str, ...] = ()
     #: Whether runs charge first-call times by default.
     cold: bool = False
     #: Whether tiles have a home in host memory by default.
@@ -137,17 +142,32 @@ class Platform:
         return kernel_of(self.calibration, name, variant)
 
     def replace(self, **changes: Any) -> Platform:
-        """Return a copy with other `cpus`, `gpus`, `gpu_memory` or fields.
+        """Return a copy with other `cpus`, `gpus`, `gpu_memory`, `gpu_model` or fields.
 
         `gpu_memory` is usable bytes, or a size such as "8GiB". None for any of those three
         restores its default. More CPUs or GPUs than the machine has clones its last one.
+
+        `gpu_model` is whatever `gpu_spec` takes. It swaps the GPUs, with their memory, links and
+        timings, or adds `gpus` of them (one by default) to a machine that has none.
         """
+        model = changes.pop("gpu_model", None)
         names = [each.name for each in dataclasses.fields(self)]
         for name in changes:
             if name not in _USE and name not in names:
-                valid = [*_USE, *(each for each in names if each not in _USE.values())]
+                valid = [*_USE, "gpu_model", *(each for each in names if each not in _USE.values())]
                 raise unknown_name("platform setting", name, valid)
-        return dataclasses.replace(self, **{_USE.get(k, k): v for k, v in changes.items()})
+        changes = {_USE.get(name, name): value for name, value in changes.items()}
+        if model is None:
+            return dataclasses.replace(self, **changes)
+        from simdla.platform.swap import swapped
+
+        use = {name: changes.pop(name) for name in _USE.values() if name in changes}
+        base = dataclasses.replace(self, **changes) if changes else self
+        added = 1
+        if not base.gpu_devices and use.setdefault("use_gpus", None) is not None:
+            added = max(whole_number("gpus", use["use_gpus"], 0), 1)
+            limits.check("gpus", added, self.name)
+        return dataclasses.replace(base, **swapped(base, gpu_spec(model), added), **use)
 
     def machine(self) -> Machine:
         """Return the workers, memories and links that a run on this platform uses."""
@@ -189,6 +209,7 @@ class Platform:
         sizes = sorted({row.nb for row in self.calibration if row.nb})
         facts += [
             ("Tile sizes timed", ", ".join(map(str, sizes))),
+            ("Estimated on GPUs", ", ".join(self._estimated_kernels())),
             ("CPU only", ", ".join(self.cpu_only)),
             ("Source", self.source),
         ]
@@ -198,6 +219,11 @@ class Platform:
     @property
     def _core_count(self) -> int:
         return sum(cores.count for cores in self.cores)
+
+    def _estimated_kernels(self) -> list[str]:
+        """The kernels that use the GPUs with no timing there at all."""
+        others = {*self.cpu_only, *(row.kernel for row in self.calibration if row.device == "gpu")}
+        return [name for name in self.estimated_on_gpu if name not in others]
 
     def _gpus_in_use(self) -> tuple[Gpu, ...]:
         clones = self.gpu_devices[-1:] * (self.gpus - len(self.gpu_devices))
@@ -211,7 +237,9 @@ class Platform:
         return math.floor(share * (gpu.memory // _MIB)) * _MIB or math.floor(share * gpu.memory)
 
     def _notes(self, topology: Topology) -> tuple[str, ...]:
-        notes = []
+        notes = list(self.gpu_notes) if self.gpus else []
+        if self.gpu_notes and not self.gpus:
+            notes.append("gpu_model changes nothing, since no GPU is in use.")
         real, cores = len(self.gpu_devices), self._core_count
         if self.gpus > real:
             notes.append(
@@ -267,6 +295,8 @@ class Platform:
             ("routes", Route),
             ("calibration", Timing),
             ("cpu_only", str),
+            ("estimated_on_gpu", str),
+            ("gpu_notes", str),
         ):
             values[name] = tuple_of(name, values[name], part)
         if self.use_gpu_memory is not None:
@@ -277,7 +307,8 @@ class Platform:
 
     def _check_cpu_only(self) -> None:
         """A misspelt name would silently let its kernel onto the GPUs."""
-        known = dict.fromkeys([*(row.kernel for row in self.calibration), *catalogue.names()])
+        timed = (row.kernel for row in self.calibration)
+        known = dict.fromkeys([*timed, *catalogue.names(), *self.estimated_on_gpu])
         for name in self.cpu_only:
             if self.calibration and name not in known:
                 raise SimdlaError(f"cpu_only: {unknown_name('kernel', name, known)}")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from simdla.errors import SimdlaError, whole_number
-from simdla.platform.catalogue import gpu_spec
+from simdla.platform.catalogue import GpuModel, GpuSpec, gpu_spec, is_shipped
 from simdla.units import parse_rate, parse_seconds, parse_size
 
 T = TypeVar("T")
@@ -57,6 +57,8 @@ class Cores:
 class Gpu:
     """One GPU. `Gpu("v100")` is enough; so is `Gpu(memory="16GiB", bandwidth="12GB/s")`.
 
+    The model is whatever `gpu_spec` takes, a `GpuSpec` of your own included.
+
     Unless the platform has routes between it and the host, it gets one link of its own in each
     direction, from `bandwidth` and `latency` or else from the catalogue.
     """
@@ -68,18 +70,24 @@ class Gpu:
     #: Of its host link: bytes per second in each direction, and seconds.
     bandwidth: float | None
     latency: float | None
+    #: The figures of a model that is the user's own, kept so that the platform needs no other file.
+    datasheet: GpuSpec | None
 
     def __init__(
         self,
-        model: str = "",
+        model: GpuModel = "",
         memory: int | str | None = None,
         *,
         bandwidth: float | str | None = None,
         latency: float | str | None = None,
+        datasheet: GpuSpec | None = None,
     ) -> None:
+        if isinstance(datasheet, GpuSpec) and model in ("", datasheet.name):
+            model = datasheet
+        datasheet = None
         if model != "":
             spec = gpu_spec(model)
-            model = spec.name
+            model, datasheet = spec.name, None if is_shipped(spec) else spec
             memory = spec.memory if memory is None else memory
         if memory is None:
             raise SimdlaError("a GPU needs a memory size, or a model from the catalogue.")
@@ -89,6 +97,12 @@ class Gpu:
         if latency is not None:
             latency = parse_seconds(latency, what="a GPU's latency")
         vars(self).update(model=model, memory=size, bandwidth=bandwidth, latency=latency)
+        vars(self).update(datasheet=datasheet)
+
+    @property
+    def spec(self) -> GpuSpec | None:
+        """Its model's datasheet, or None if the model is unknown."""
+        return self.datasheet or (gpu_spec(self.model) if self.model else None)
 
 
 @dataclass(frozen=True)

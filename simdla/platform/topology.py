@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from simdla.errors import SimdlaError, unknown_name
-from simdla.platform.catalogue import gpu_spec
 from simdla.platform.machine import Link, Path
 from simdla.platform.parts import HOST_NAME, Gpu, Route, gpu_name
 
@@ -95,7 +94,7 @@ class Topology:
             return
         bandwidth = gpu.bandwidth
         if bandwidth is None:
-            nominal = gpu_spec(gpu.model).host_bandwidth if gpu.model else None
+            nominal = gpu.spec.host_bandwidth if gpu.spec else None
             if nominal is None:
                 raise SimdlaError(
                     f"{name} has no link to the host. Give it a bandwidth, or routes both ways."

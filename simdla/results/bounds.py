@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 import warnings
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -13,6 +12,7 @@ from simdla.graph import Graph
 from simdla.platform.model import Platform
 from simdla.results import origins
 from simdla.results.setup import Setup, make_setup
+from simdla.timing.stated import Extended
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,7 +55,7 @@ def bounds(
     platform: Platform,
     *,
     forcegpu: bool = False,
-    extended: str | Iterable[str] | None = None,
+    extended: Extended = None,
 ) -> Bounds:
     """Return times that no scheduler can beat with this graph on this platform. Nothing is run.
 

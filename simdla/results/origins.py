@@ -45,6 +45,7 @@ def kernels_with(origin: str, used: list[Used]) -> tuple[str, ...]:
 
 
 def warnings_on(used: list[Used], platform: str) -> tuple[str, ...]:
+    used = [each for each in used if not each.duration.stated]
     found = [
         f"Some times of {', '.join(names)} are {meaning} on {platform}. "
         "Go by the makespan's range rather than its value."

@@ -57,6 +57,7 @@ class Result:
             "Makespan": makespan,
             "Gflop/s": f"{self.gflops:,.1f}",
             "Tasks": f"{len(self.graph):,}",
+            "Estimated": ", ".join(origins.kernels_with("estimated", self._used)),
             "Moved": format_bytes(self.bytes_moved),
         }
         rows = [(name, f"{on['cpu']:,}", f"{on['gpu']:,}") for name, on in counts.items()]
@@ -177,7 +178,8 @@ class Result:
         """Return one row per kernel and worker that ran it.
 
         Columns: `kernel`, `worker`, `device`, `tasks`, `share` (of that kernel's tasks),
-        `time_s`, and the mean `gflops` of those tasks with its deviation `gflops_std`.
+        `time_s`, and the mean `gflops` of those tasks with its deviation `gflops_std`, and how
+        many of them had an `estimated` time.
         """
         from simdla.results import tables
 
@@ -267,6 +269,8 @@ class Result:
             "scheduler_parameters": plain_parameters(self._policy),
             "forcegpu": plan.forcegpu,
             "extended": list(plan.extended),
+            "stated": {name: speed._given() for name, speed in plan.stated.items()},
+            "cpu_only": [name for name in platform.cpu_only if name not in plan.extended],
             "cold": setup.cold,
             "home": setup.home,
             "noise": setup.noise,
@@ -300,6 +304,6 @@ class Result:
         return tables.tasks(self._plan, self._record)
 
     def _makespan_at(self, figure: str) -> float:
-        if all(each.duration.origin == "measured" for each in self._used):
+        if all(each.duration.low == each.duration.high for each in self._used):
             return self.makespan
         return self._rerun(figure)

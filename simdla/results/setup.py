@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,6 +12,7 @@ from simdla.schedulers.base import Scheduler, fresh_copy
 from simdla.schedulers.registry import resolve
 from simdla.timing import noise
 from simdla.timing.plan import Plan, make_plan
+from simdla.timing.stated import Extended
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +60,7 @@ def make_setup(
     scheduler: str | Scheduler | type[Scheduler] | None = None,
     *,
     forcegpu: bool = False,
-    extended: str | Iterable[str] | None = None,
+    extended: Extended = None,
     cold: bool | None = None,
     home: bool | None = None,
     noise: bool = False,

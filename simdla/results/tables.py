@@ -90,6 +90,7 @@ def timings(used: list[Used]) -> pd.DataFrame:
 def profile(plan: Plan, tasks: pd.DataFrame) -> pd.DataFrame:
     seconds = tasks["end"] - tasks["start"]
     each = tasks.assign(seconds=seconds, rate=tasks["flops"] / seconds.where(seconds > 0) / 1e9)
+    each["estimated"] = tasks["origin"] == "estimated"
     groups = each.groupby(["kernel", "worker", "device"], sort=False)
     table = groups.agg(
         tasks=("seconds", "size"), time_s=("seconds", "sum"), gflops=("rate", "mean")
@@ -97,6 +98,7 @@ def profile(plan: Plan, tasks: pd.DataFrame) -> pd.DataFrame:
     # Subtracting the times of day leaves rounding that would pass for a deviation.
     deviation = groups["rate"].std(ddof=0)
     table["gflops_std"] = deviation.mask(deviation < 1e-7 * table["gflops"], 0.0)
+    table["estimated"] = groups["estimated"].sum()
     table = table.reset_index()
     table.insert(4, "share", table["tasks"] / table.groupby("kernel")["tasks"].transform("sum"))
     ranks = {

@@ -9,7 +9,7 @@ from simdla.formats.files import PathLike, as_path
 from simdla.formats.importer import read_source
 from simdla.formats.platform_toml import bundled_platforms, load_platform
 from simdla.formats.screening import examine
-from simdla.platform.catalogue import gpu_spec
+from simdla.platform.catalogue import checked_model
 from simdla.platform.model import Platform
 from simdla.timing.findings import Audit
 
@@ -37,7 +37,7 @@ def audit(
             f"{source.name} is a single platform, so there is no host {host!r} to choose. "
             "Leave the host out, or give a folder that has several."
         )
-    model = None if gpu_model is None else gpu_spec(gpu_model).name
+    model = None if gpu_model is None else checked_model(gpu_model)
     if model and not source.gpu_devices:
         raise SimdlaError(f"{source.name} has no GPU to be a {model}. Leave the GPU model out.")
     return examine(source, gpu_model=model)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import textwrap
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from itertools import combinations, takewhile
@@ -22,6 +22,7 @@ from simdla.studies import sampling
 from simdla.studies.entrants import Choices, entrants
 from simdla.studies.repetition import Progress, Repetition, run_side_by_side
 from simdla.text import table
+from simdla.timing.stated import Extended, parse_extended
 from simdla.units import format_seconds
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ def compare(
     seed: int = 0,
     confidence: float = 0.95,
     forcegpu: bool = False,
-    extended: str | Iterable[str] | None = None,
+    extended: Extended = None,
     cold: bool | None = None,
     home: bool | None = None,
     progress: Progress | None = None,
@@ -61,8 +62,7 @@ def compare(
     runs = whole_number("runs", runs, 2)
     confidence = sampling.checked_confidence(confidence)
     field = entrants(schedulers, graph)
-    if isinstance(extended, Iterable) and not isinstance(extended, str):
-        extended = list(extended)
+    extended = parse_extended(extended)  # once, since it may be an iterator
     setups = [
         make_setup(
             ranked,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -20,6 +20,7 @@ from simdla.results.setup import Setup, make_setup
 from simdla.schedulers.base import Scheduler
 from simdla.simulation import run
 from simdla.studies import sampling
+from simdla.timing.stated import Extended
 from simdla.units import format_seconds
 
 #: Called after each run with the runs done and the runs in all.
@@ -35,7 +36,7 @@ def repeat(
     seed: int = 0,
     noise: bool = True,
     forcegpu: bool = False,
-    extended: str | Iterable[str] | None = None,
+    extended: Extended = None,
     cold: bool | None = None,
     home: bool | None = None,
     progress: Progress | None = None,

@@ -13,12 +13,14 @@ from simdla.errors import SimdlaError, SimdlaWarning, flag
 from simdla.formats.files import PathLike
 from simdla.formats.platform_toml import load_platform
 from simdla.graph import Graph
-from simdla.platform.catalogue import gpu_spec
+from simdla.platform.catalogue import checked_model
 from simdla.platform.model import Platform
+from simdla.platform.parts import tuple_of
 from simdla.results.result import Result
 from simdla.schedulers.base import Scheduler
 from simdla.schedulers.registry import resolve
 from simdla.simulation import simulate
+from simdla.timing.stated import Extended
 from simdla.units import format_seconds
 
 if TYPE_CHECKING:
@@ -40,8 +42,9 @@ def replay(
     gpus: int | None = None,
     gpu_memory: int | str | None = None,
     gpu_model: str | None = None,
+    cpu_only: str | Iterable[str] | None = None,
     forcegpu: bool = False,
-    extended: str | Iterable[str] | None = None,
+    extended: Extended = None,
     cold: bool | None = None,
     home: bool | None = None,
     noise: bool = False,
@@ -51,7 +54,8 @@ def replay(
 
     - `platform` is a `Platform`, or what `load_platform` takes. By default it is the traced
       machine, as `import_platform` infers it; `gpu_model` then names that machine's GPUs.
-    - `cpus`, `gpus` and `gpu_memory` change the platform, as in `Platform.replace`.
+    - `cpus`, `gpus` and `gpu_memory` change the platform, as in `Platform.replace`. So does
+      `gpu_model` if `platform` is given. `cpu_only` adds to the kernels kept off its GPUs.
     - `home` gives every tile a home in host memory, or none. By default each is as recorded.
     - `scheduler` and the rest are those of `simulate`. A trace does not name its scheduler.
 
@@ -59,7 +63,7 @@ def replay(
     """
     if scheduler is not None:
         resolve(scheduler)  # a typo should not wait for a long trace
-    resources = {"cpus": cpus, "gpus": gpus, "gpu_memory": gpu_memory}
+    resources = {"cpus": cpus, "gpus": gpus, "gpu_memory": gpu_memory, "cpu_only": cpu_only}
     case = prepare(source, platform, gpu_model=gpu_model, home=home, resources=resources)
     result = simulate(
         case.graph,
@@ -99,12 +103,9 @@ def prepare(
     from simdla.formats.traces.inference import infer_platform
     from simdla.formats.traces.reader import read_trace
 
-    model = None if gpu_model is None else gpu_spec(gpu_model).name
-    if platform is not None and model is not None:
-        raise SimdlaError(
-            "the GPU model names the GPUs of the traced machine, but another platform is given. "
-            "Leave out one of the two."
-        )
+    model = None if gpu_model is None else checked_model(gpu_model)
+    if platform is not None:
+        resources = resources | {"gpu_model": model}
     if platform is not None and not isinstance(platform, Platform):
         platform = load_platform(platform)
     with warnings.catch_warnings(record=True) as caught:
@@ -122,6 +123,9 @@ def prepare(
     for doubt in doubts:
         warnings.warn(doubt, SimdlaWarning, stacklevel=3)
     changes = {name: value for name, value in resources.items() if value is not None}
+    if "cpu_only" in changes:
+        added = tuple_of("cpu_only", changes["cpu_only"], str)
+        changes["cpu_only"] = tuple(dict.fromkeys([*platform.cpu_only, *added]))
     return Case(trace, graph, platform.replace(**changes), home, doubts)
 
 

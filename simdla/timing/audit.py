@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from simdla.errors import SimdlaError
 from simdla.kernels import catalogue
+from simdla.platform.catalogue import GpuModel, gpu_spec
 from simdla.platform.model import Platform
 from simdla.platform.parts import gpu_name
 from simdla.platform.topology import Topology
@@ -35,7 +36,10 @@ def check_platform(platform: Platform, needs: Needs, *, gpu_model: str | None = 
 
     `gpu_model` is a catalogue name that stands for the one that the platform gives its GPUs.
     """
-    models = {gpu_name(i): gpu_model or gpu.model for i, gpu in enumerate(platform.gpu_devices)}
+    chosen = gpu_spec(gpu_model) if gpu_model else None
+    models: dict[str, GpuModel] = {
+        gpu_name(i): chosen or gpu.spec or "" for i, gpu in enumerate(platform.gpu_devices)
+    }
     rows = platform.calibration
     costs = {row: cost for row in rows if (cost := _cost(row))}
     findings = [
@@ -71,7 +75,9 @@ class _Excess(NamedTuple):
     limit: float
 
 
-def _rates(costs: dict[Timing, tuple[float, float]], models: dict[str, str]) -> Iterator[Finding]:
+def _rates(
+    costs: dict[Timing, tuple[float, float]], models: dict[str, GpuModel]
+) -> Iterator[Finding]:
     groups: dict[tuple[Severity, str, str, str], list[_Excess]] = defaultdict(list)
     for row, (flops, moved) in costs.items():
         # A row without a unit is used for every GPU, so it must be possible on each.
@@ -113,7 +119,7 @@ def _level(excess: _Excess) -> int:
     return (excess.rate > excess.limit) + (excess.rate > _TOLERATED * excess.limit)
 
 
-def _disagreements(platform: Platform, models: dict[str, str]) -> Iterator[Finding]:
+def _disagreements(platform: Platform, models: dict[str, GpuModel]) -> Iterator[Finding]:
     # GPUs of no known model are taken to be identical if their memories are, to the GiB.
     kinds = {
         name: model or round(gpu.memory / 2**30)

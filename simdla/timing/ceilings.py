@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from simdla.platform.catalogue import gpu_names, gpu_spec
+from simdla.platform.catalogue import GpuModel, gpu_names, gpu_spec
 
 #: A core with a 512-bit matrix unit at 4 GHz: one 8×8 outer product a cycle, or 16×16 in single
 #: precision. Vector units stay well below: two of 512 bits at 6 GHz give 192 Gflop/s in double.
@@ -24,20 +25,20 @@ class Ceiling(NamedTuple):
     bytes: float
 
 
-def peak_flops(model: str, precision: str) -> float:
+def peak_flops(model: GpuModel, precision: str) -> float:
     """Return a catalogue GPU's peak, matrix units included. No precision means the fastest."""
     spec = gpu_spec(model)
     double = max(spec.fp64_flops, spec.fp64_tensor_flops or 0.0)
     return double if precision in ("d", "z") else max(spec.fp32_flops, double)
 
 
-def ceiling(device: str, model: str, precision: str, moved: float) -> Ceiling:
+def ceiling(device: str, model: GpuModel, precision: str, moved: float) -> Ceiling:
     """Return the limits on a call that moves so many bytes; without a model, any device's."""
     gain = _CACHE_GAIN if moved <= _CACHED_BYTES else 1.0
     if device == "cpu":
         flops = _CORE_DOUBLE if precision in ("d", "z") else _CORE_SINGLE
         return Ceiling(flops, gain * _CORE_BYTES)
-    models = [model] if model else gpu_names()
+    models: Sequence[GpuModel] = [model] if model else gpu_names()
     return Ceiling(
         max(peak_flops(each, precision) for each in models),
         gain * max(gpu_spec(each).memory_bandwidth for each in models),

@@ -11,6 +11,7 @@ from typing import Literal
 from simdla.errors import SimdlaError, unknown_name
 from simdla.kernels import catalogue
 from simdla.kernels.model import Call, Kernel, Shape
+from simdla.platform.catalogue import GpuModel
 from simdla.timing.ceilings import peak_flops
 from simdla.timing.curve import Curve
 from simdla.timing.table import DEVICES, Timing
@@ -44,6 +45,8 @@ class Duration:
     basis: str
     #: Whether its shape is so far from any measured one that it is little more than a guess.
     guess: bool = False
+    #: Whether the user gave the figure, so that it needs no warning.
+    stated: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,7 @@ class TimingModel:
     """
 
     def __init__(
-        self, calibration: Iterable[Timing], gpu_models: Mapping[str, str] | None = None
+        self, calibration: Iterable[Timing], gpu_models: Mapping[str, GpuModel] | None = None
     ) -> None:
         self._gpu_models = dict(gpu_models or {})
         self._rows: dict[tuple[str, str], list[Timing]] = {}

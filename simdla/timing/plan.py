@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 
 from simdla import kernels
 from simdla.errors import SimdlaError, flag, unknown_name
@@ -12,10 +13,12 @@ from simdla.graph.flow import Flow
 from simdla.kernels import Call
 from simdla.platform.machine import Machine, Worker
 from simdla.platform.model import Platform
-from simdla.platform.parts import gpu_name
+from simdla.timing.ceilings import peak_flops
 from simdla.timing.merge import blended
 from simdla.timing.model import Duration, TimingModel
-from simdla.timing.table import Timing
+from simdla.timing.sources import Sources
+from simdla.timing.sources import timing_model as timing_model
+from simdla.timing.stated import Extended, Stated, full_tile, parse_extended, stated_duration
 from simdla.units import format_bytes
 
 
@@ -27,7 +30,7 @@ class Plan:
     platform: Platform
     machine: Machine
     forcegpu: bool
-    #: The graph's kernels for which the platform's `cpu_only` is lifted.
+    #: The graph's kernels that may use the GPUs whatever the platform says.
     extended: tuple[str, ...]
     #: Per form of the graph's flow, then per worker; None where the worker may not run it.
     durations: tuple[tuple[Duration | None, ...], ...]
@@ -35,11 +38,11 @@ class Plan:
     forecasts: tuple[tuple[Duration | None, ...], ...]
     #: Sentences on what the options came to.
     notes: tuple[str, ...]
+    #: The speeds that the user states for some of `extended`.
+    stated: Mapping[str, Stated] = field(default_factory=dict, hash=False)
 
 
-def make_plan(
-    graph: Graph, platform: Platform, *, forcegpu: bool, extended: str | Iterable[str] | None
-) -> Plan:
+def make_plan(graph: Graph, platform: Platform, *, forcegpu: bool, extended: Extended) -> Plan:
     """Return the plan, or raise one `SimdlaError` that names every kernel that cannot run."""
     _check_type("graph", graph, Graph, "simdla.algorithms or GraphBuilder.build()")
     _check_type("platform", platform, Platform, "simdla.load_platform()")
@@ -50,31 +53,43 @@ def make_plan(
             f"forcegpu needs a GPU, and this run on {platform.name} has no GPU. "
             "Ask for at least one, or leave forcegpu out."
         )
-    model = timing_model(platform)
-    lifted, notes = _extended_kernels(graph, platform, machine, model, extended)
+    asked = parse_extended(extended)
+    sources = Sources(platform)
+    lifted, notes = _extended_kernels(graph, platform, machine, sources, asked)
+    stated = {name: speed for name in lifted if (speed := asked.get(name))}
     barred = set(platform.cpu_only).difference(lifted)
+    modelled = {*lifted, *platform.estimated_on_gpu}
+    calls = graph._flow.calls
+    full = {
+        name: full_tile([call for call in calls if call.name == name], graph.parameters.get("nb"))
+        for name in stated
+    }
 
-    def by_form(times: TimingModel) -> tuple[tuple[Duration | None, ...], ...]:
+    def duration(times: Sources, call: Call, device: str, unit: str) -> Duration | None:
+        if device == "gpu":
+            if call.name in barred:
+                return None
+            if speed := stated.get(call.name):
+                return stated_duration(speed, call, full[call.name], times.on_cpu(call))
+            if call.name in modelled:
+                return times.on_gpu(call, unit)
+        return times.measured.duration(call, device, unit)
+
+    def by_form(times: Sources) -> tuple[tuple[Duration | None, ...], ...]:
         return tuple(
-            _durations(call, machine.workers, times, call.name in barred, forcegpu)
-            for call in graph._flow.calls
+            _durations(partial(duration, times, call), machine.workers, forcegpu) for call in calls
         )
 
-    durations = forecasts = by_form(model)
+    durations = forecasts = by_form(sources)
     if platform.runtime.blended_forecasts:
-        forecasts = by_form(timing_model(platform, blended(platform.calibration)))
+        forecasts = by_form(Sources(platform, blended(platform.calibration)))
+    notes = [*machine.notes, *notes, *_beyond_peak(platform, calls, durations)]
     plan = Plan(
-        graph, platform, machine, forcegpu, lifted, durations, forecasts, (*machine.notes, *notes)
+        graph, platform, machine, forcegpu, lifted, durations, forecasts, tuple(notes), stated
     )
-    if problems := [*_unrunnable(plan, model), *_oversized(plan)]:
+    if problems := [*_unrunnable(plan, sources.measured), *_oversized(plan)]:
         raise SimdlaError(" ".join(problems))
     return plan
-
-
-def timing_model(platform: Platform, rows: Iterable[Timing] | None = None) -> TimingModel:
-    """Return the model that gives a run on this platform its times."""
-    models = {gpu_name(index): gpu.model for index, gpu in enumerate(platform.gpu_devices)}
-    return TimingModel(platform.calibration if rows is None else rows, models)
 
 
 def _check_type(what: str, value: object, kind: type, maker: str) -> None:
@@ -83,13 +98,13 @@ def _check_type(what: str, value: object, kind: type, maker: str) -> None:
 
 
 def _durations(
-    call: Call, workers: tuple[Worker, ...], model: TimingModel, cpu_only: bool, forcegpu: bool
+    duration: Callable[[str, str], Duration | None], workers: tuple[Worker, ...], forcegpu: bool
 ) -> tuple[Duration | None, ...]:
     by_unit: dict[tuple[str, str], Duration | None] = {}
     on_gpu = False
     for device, unit in dict.fromkeys((worker.device, worker.unit) for worker in workers):
-        barred = cpu_only if device == "gpu" else forcegpu and on_gpu
-        by_unit[device, unit] = None if barred else model.duration(call, device, unit)
+        barred = device == "cpu" and forcegpu and on_gpu
+        by_unit[device, unit] = None if barred else duration(device, unit)
         on_gpu = on_gpu or (device == "gpu" and by_unit[device, unit] is not None)
     return tuple(by_unit[worker.device, worker.unit] for worker in workers)
 
@@ -98,11 +113,10 @@ def _extended_kernels(
     graph: Graph,
     platform: Platform,
     machine: Machine,
-    model: TimingModel,
-    extended: str | Iterable[str] | None,
+    sources: Sources,
+    asked: Mapping[str, Stated | None],
 ) -> tuple[tuple[str, ...], list[str]]:
     """Return the graph's kernels that `extended` lets onto the GPUs, and notes on the others."""
-    asked = _names(extended)
     if not asked:
         return (), []
     calls = {call.name: call for call in graph.calls}
@@ -115,28 +129,35 @@ def _extended_kernels(
     notes = []
     if absent := [name for name in asked if name != "all" and name not in calls]:
         notes.append(f"extended: {graph.name} has no {', '.join(absent)} task.")
-    wanted = [name for name in calls if name in asked or "all" in asked]
-    unit = machine.workers[0].unit
-    untimed = [name for name in wanted if model.duration(calls[name], "gpu", unit) is None]
-    if named := [name for name in untimed if name in asked]:
-        raise SimdlaError(
-            f"extended: {platform.name} has no GPU timing of {', '.join(named)}. "
-            "Add one to its calibration, or use a platform that has one."
-        )
-    if untimed:
-        notes.append(f"extended: with no GPU timing, {', '.join(untimed)} stayed on the CPUs.")
-    return tuple(name for name in wanted if name not in untimed), notes
+    lifted = []
+    for name in (name for name in calls if name in asked or "all" in asked):
+        try:
+            if not asked.get(name):
+                sources.on_gpu(calls[name], machine.workers[0].unit)
+        except SimdlaError as error:
+            message = f"extended: {error} Or state its speed, as in {name}=8x."
+            if name in asked:
+                raise SimdlaError(message) from None
+            notes.append(f"{message} It stayed on the CPUs.")
+        else:
+            lifted.append(name)
+    return tuple(lifted), notes
 
 
-def _names(extended: str | Iterable[str] | None) -> list[str]:
-    if extended is None:
+def _beyond_peak(
+    platform: Platform, calls: Sequence[Call], durations: Sequence[Sequence[Duration | None]]
+) -> list[str]:
+    """A stated speed is obeyed, but one that no kernel could reach may have the wrong unit."""
+    spec = platform.gpu_devices[0].spec if platform.gpus else None
+    names = dict.fromkeys(
+        call.name
+        for call, (first, *_) in zip(calls, durations, strict=True)
+        if spec and first and first.stated
+        if call.flops > first.seconds * peak_flops(spec, call.precision)
+    )
+    if not names:
         return []
-    if isinstance(extended, str):
-        extended = extended.split(",")
-    names = list(extended) if isinstance(extended, Iterable) else [extended]
-    if not all(isinstance(name, str) for name in names):
-        raise SimdlaError(f'extended must be kernel names or "all", not {extended!r}.')
-    return [name.strip() for name in names if name.strip()]
+    return [f"extended: the stated speed of {', '.join(names)} is above the {spec}'s peak."]
 
 
 def _unrunnable(plan: Plan, model: TimingModel) -> list[str]:
@@ -147,11 +168,13 @@ def _unrunnable(plan: Plan, model: TimingModel) -> list[str]:
         if any(durations):
             continue
         timed = {device for device in ("cpu", "gpu") if model.duration(call, device, "")}
+        if call.name in platform.estimated_on_gpu:
+            timed.add("gpu")
         if not timed:
             reason = (
                 f"{platform.name} has no timing in precision {call.precision}. "
                 "Add some to its calibration, or use another platform or precision"
-            )
+            ) + (". Named in extended, they get an estimated GPU time" if platform.gpus else "")
         elif "cpu" in timed:
             reason = "only CPUs may run these, and there is no CPU worker. Ask for at least one"
         elif platform.gpus == 0:

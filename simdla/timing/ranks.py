@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from statistics import fmean
 
 from simdla.graph import Graph, paths
 from simdla.platform.model import Platform
 from simdla.timing.plan import make_plan
+from simdla.timing.stated import Extended
 
 
 def upward_ranks(
@@ -15,7 +15,7 @@ def upward_ranks(
     platform: Platform,
     *,
     forcegpu: bool = False,
-    extended: str | Iterable[str] | None = None,
+    extended: Extended = None,
 ) -> list[float]:
     """Return, per task, the seconds on the longest path from its start to the end of the graph.
 

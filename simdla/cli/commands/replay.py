@@ -19,12 +19,17 @@ _PLATFORM = replace(
     required=False,
     help="A bundled machine or a platform's TOML file. Default: the traced machine.",
 )
+_RESOURCES = [
+    replace(option, help="The traced GPUs' name in 'simdla list gpus'. With -p, swap its GPUs.")
+    if option.name == "gpu_model"
+    else option
+    for option in options.RESOURCES
+]
 
 
 @click.command("replay")
 @click.argument("trace")
-@options.with_options(_PLATFORM, *options.RESOURCES)
-@click.option("--gpu-model", metavar="NAME", help="The traced GPUs' name in 'simdla list gpus'.")
+@options.with_options(_PLATFORM, *_RESOURCES)
 @options.with_options(options.SCHEDULER, *options.POLICY, *options.RUNTIME)
 @options.with_options(options.NOISE, options.RUNS)
 @report.with_options
@@ -50,7 +55,7 @@ def command(trace: str, **values: Any) -> None:
             values["platform"],
             gpu_model=values["gpu_model"],
             home=values["home"],
-            resources=options.given(options.RESOURCES, values),
+            resources=inputs.resources(values) | {"gpu_model": None},
         )
         (recipe,) = recipes or policies.recipes([default_scheduler(case.platform)], values)
         run.check_runs(recipe[0], values)

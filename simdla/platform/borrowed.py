@@ -1,0 +1,67 @@
+"""What the bundled machines measured on a GPU model, for another machine that is given it."""
+
+from __future__ import annotations
+
+import csv
+import functools
+import tomllib
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from simdla import _bundled
+from simdla.platform.catalogue import FILE_NAME
+from simdla.timing.table import COLUMNS, Timing
+
+_TEXT = ("kernel", "variant", "precision", "device", "unit", "source")
+
+
+@functools.cache
+def measured_on(model: str) -> dict[str, tuple[Timing, ...]]:
+    """Return the rows of a GPU model, by the machine that they come from.
+
+    Machines differ in their libraries, so each kernel and precision comes from just one: that
+    with the most sizes.
+    """
+    best: dict[tuple[str, str], tuple[str, list[Timing]]] = {}
+    for path in sorted(_bundled.folder("platforms").glob("*.toml")):
+        if path.name == FILE_NAME:
+            continue
+        document = tomllib.loads(path.read_text(encoding="utf-8"))
+        if {gpu.get("model") for gpu in document.get("gpus", ())} != {model}:
+            continue
+        groups: dict[tuple[str, str], list[Timing]] = {}
+        for row in for_any_gpu(_gpu_rows(path.parent / document["calibration"])):
+            groups.setdefault((row.kernel, row.precision), []).append(row)
+        for key, rows in groups.items():
+            if key not in best or len(rows) > len(best[key][1]):
+                best[key] = path.stem, rows
+    found: dict[str, tuple[Timing, ...]] = {}
+    for machine, rows in best.values():
+        marked = (replace(row, source=f"{model} of {machine}") for row in rows)
+        found[machine] = (*found.get(machine, ()), *marked)
+    return found
+
+
+def for_any_gpu(rows: Iterable[Timing]) -> list[Timing]:
+    """Return, of the rows that time one thing on several GPUs, the middle one without its unit."""
+    groups: dict[object, list[Timing]] = {}
+    for row in rows:
+        shared = replace(row, unit="")
+        groups.setdefault(shared.key, []).append(shared)
+    return [sorted(g, key=lambda row: row.mean_s)[(len(g) - 1) // 2] for g in groups.values()]
+
+
+def _gpu_rows(path: Path) -> list[Timing]:
+    """Bundled files are clean, so they need none of the care that users' files get."""
+    lines = path.read_text(encoding="utf-8").splitlines()
+    return [
+        Timing(**{name: _value(name, row[name]) for name in COLUMNS if row[name] or name in _TEXT})
+        for row in csv.DictReader(line for line in lines if not line.startswith("#"))
+        if row["device"] == "gpu"
+    ]
+
+
+def _value(column: str, text: str) -> Any:
+    return text if column in _TEXT else float(text)
