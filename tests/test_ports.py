@@ -102,6 +102,16 @@ def test_a_stated_time_replaces_the_platform_s():
     graph, platform = chains(a="pg"), toy({"p": (8, 2), "g": (None, 4)}, "p")
     port = ports(graph, platform, kernels={"p": simdla.Stated(speedup=2)})[0]
     assert (port.gpu.seconds, port.speedup) == pytest.approx((4, 12 / 8))
+    assert port.origin == "stated"
+
+
+def test_kernels_never_timed_on_a_gpu_are_ranked_by_their_estimates():
+    case = algorithms.geqrf(n=3200, nb=1600), simdla.load_platform("sirocco-v100")
+    with pytest.warns(SimdlaWarning, match="estimated"):
+        study = ports(*case, runs=4)
+    assert {"geqrt", "tpqrt"} <= set(study.kernels)
+    assert study[0].origin == "estimated"
+    assert study[0].alone.range[0] < study[0].speedup < study[0].alone.range[1]
 
 
 def test_extended_kernels_are_ported_already():

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import re
 import warnings
-from collections.abc import Iterable, Iterator
 from statistics import fmean
 
 from simdla import limits
@@ -19,6 +19,7 @@ from simdla.studies.ports_ranking import Gain, Port, Ports, Speed
 from simdla.studies.ports_trials import Candidate, Speeds, Trials, cpu_only
 from simdla.studies.repetition import Progress
 from simdla.timing.plan import Plan, make_plan
+from simdla.timing.stated import Extended, parse_extended
 
 
 def ports(
@@ -26,12 +27,12 @@ def ports(
     platform: Platform,
     scheduler: str | Scheduler | type[Scheduler] | None = None,
     *,
-    kernels: str | Iterable[str] | None = None,
+    kernels: Extended = None,
     runs: int = 8,
     seed: int = 0,
     noise: bool = False,
     forcegpu: bool = False,
-    extended: str | Iterable[str] | None = None,
+    extended: Extended = None,
     cold: bool | None = None,
     home: bool | None = None,
     progress: Progress | None = None,
@@ -67,25 +68,27 @@ def ports(
             "with gpus (-g), or add a model from the catalogue with gpu_model (--gpu-model)."
         )
     before = setup.plan
-    asked = list(kernels) if isinstance(kernels, Iterator) else kernels
-    after = _ported(before, asked)
+    after, remarks = _ported(before, kernels)
     meter = _Meter(progress)
     trials = Trials(setup, after, runs, meter.tick)
-    if asked is not None and not trials.candidates:
+    if kernels is not None and not trials.candidates:
         raise SimdlaError(
             f"kernels names nothing that this run keeps on the CPUs. Those are: "
             f"{', '.join(cpu_only(before)) or 'none'}."
         )
     ranking = _study(trials, meter)
-    notes = list(setup.notes)
-    if ported := [name for name in before.extended if name not in trials.candidates]:
-        notes.append(f"{', '.join(ported)}: named in extended, so counted as ported already.")
+    notes = [*setup.notes, *remarks]
+    if before.extended:
+        notes.append(
+            f"{', '.join(before.extended)}: named in extended, so counted as ported already. To "
+            "rank a kernel, or state its speed for that, name it in kernels (--kernels) instead."
+        )
     if left := [name for name in cpu_only(before) if name not in trials.candidates]:
         notes.append(f"{', '.join(left)}: not ranked, and on the CPUs throughout.")
-    if needless := [name for name in after.extended if name not in cpu_only(before)]:
-        notes.append(f"{', '.join(needless)}: on the GPUs already, so not ranked.")
+    models = dict.fromkeys(gpu.model for gpu in platform.gpu_devices[: platform.gpus] if gpu.model)
+    machine = f"{platform.name} ({', '.join(models)})" if models else platform.name
     result = Ports(
-        f"{graph.name} on {platform.name} under {setup.scheduler.name}",
+        f"{graph.name} on {machine} under {setup.scheduler.name}",
         fmean(trials.makespans({})),
         *ranking,
         notes=tuple(notes),
@@ -113,11 +116,27 @@ class _Meter:
                 self._progress(done, self.total)
 
 
-def _ported(before: Plan, kernels: str | Iterable[str] | None) -> Plan:
-    """The plan that gives the candidates their GPU times."""
-    if kernels is None and not (kernels := cpu_only(before)):
-        return before
-    return make_plan(before.graph, before.platform, forcegpu=before.forcegpu, extended=kernels)
+def _ported(before: Plan, kernels: Extended) -> tuple[Plan, list[str]]:
+    """Return the plan that gives the candidates their GPU times, and the notes that it adds."""
+    barred = cpu_only(before)
+    try:
+        asked = parse_extended("all" if kernels is None else kernels)
+        wanted = {**dict.fromkeys(before.extended), **before.stated, **asked}
+        after = make_plan(before.graph, before.platform, forcegpu=before.forcegpu, extended=wanted)
+    except SimdlaError as error:
+        raise SimdlaError(_renamed(str(error))) from None
+    notes = [_renamed(note) for note in after.notes if note not in before.notes]
+    if needless := [name for name in after.extended if name in asked and name not in barred]:
+        notes.append(f"kernels: {', '.join(needless)} can use the GPUs already, so is not ranked.")
+    # Otherwise an empty ranking would read as if every kernel could use the GPUs.
+    if kernels is None and barred and not set(barred) & set(after.extended):
+        raise SimdlaError(" ".join(notes))
+    return after, notes
+
+
+def _renamed(message: str) -> str:
+    """A plan knows `kernels` as its `extended`."""
+    return re.sub(r"^extended\b", "kernels", message)
 
 
 def _study(trials: Trials, meter: _Meter) -> tuple[list[Port], Gain | None]:
@@ -179,11 +198,11 @@ def _port(candidate: Candidate, curve: Curve, alone: Gain, together: Gain, last:
         gpu=speed(candidate.speeds[1]),
         gpu_low_s=gpu.low,
         gpu_high_s=gpu.high,
-        origin=gpu.origin,
+        origin="stated" if gpu.stated else gpu.origin,
         basis=gpu.basis,
         pays_from=None if start is None else speed(start),
         enough=None if enough is None else speed(enough),
-        speedup_limit=alone.before_s / curve.floor,
+        speedup_limit=max(alone.before_s / curve.floor, alone.range[1]),
         curve=tuple(
             (factor, alone.before_s / fmean(curve.samples[factor]), alone.before_s / smooth)
             for factor, smooth in fit.items()
@@ -192,9 +211,10 @@ def _port(candidate: Candidate, curve: Curve, alone: Gain, together: Gain, last:
 
 
 def _warnings(before: Plan, trials: Trials) -> tuple[str, ...]:
-    used, found = origins.times_used(before), []
+    used, found = [each for each in origins.times_used(before) if not each.duration.stated], []
+    unstated = {name: each.gpu for name, each in trials.candidates.items() if not each.gpu.stated}
     for origin in ("extrapolated", "estimated"):
-        if names := [name for name, each in trials.candidates.items() if each.gpu.origin == origin]:
+        if names := [name for name, gpu in unstated.items() if gpu.origin == origin]:
             found.append(
                 f"The GPU times of {', '.join(names)} are {origin}. Go by each gain's range and by "
                 "the thresholds, rather than by its value."

@@ -56,7 +56,8 @@ class Curve:
         for end in (slow, fast):
             if end not in self.samples:
                 self.samples[end] = trials.makespans({kernel: end}, range_draws(trials.runs))
-        for speed in _GRID:
+        # Where even no time at all gains nothing, there is no threshold to look for.
+        for speed in _GRID[::3] if self.pays_from is None else _GRID:
             self._sample(speed)
         for speed in _SLOWER:
             if self._bracket(self._paying) == 0:

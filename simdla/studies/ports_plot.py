@@ -81,14 +81,16 @@ def _panel(ax: Axes, port: Port) -> None:
     ax.plot(dense, line, color=_CURVE, linewidth=1.6)
     ax.plot([port.gpu.over_core], [port.speedup], color=_EXPECTED, marker="D", markersize=5.5)
     beside = ax.get_xaxis_transform()
-    for speed, word, side in (
-        (port.pays_from, "pays from", "right"),
-        (port.enough, "enough:", "left"),
-    ):
+    # A rising curve leaves its upper left and its lower right free for the words.
+    marks = (
+        (port.pays_from, "pays from", 0.88, {"ha": "right", "va": "top"}),
+        (port.enough, "enough:", 0.03, {"ha": "left", "va": "bottom"}),
+    )
+    for speed, word, y, place in marks:
         if speed is not None:
             x = speed.over_core
             ax.axvline(x, color=style.INK, linestyle=":", linewidth=0.9)
-            style.note(ax, x, 0.5, f"{word} {x:.3g}×", transform=beside, rotation=90, ha=side)
+            style.note(ax, x, y, f" {word} {x:.3g}× ", transform=beside, **place)
     ax.set_xscale("log")
     ax.xaxis.set_major_formatter(lambda speed, _: f"{speed:g}×")
     ax.xaxis.set_minor_formatter(NullFormatter())

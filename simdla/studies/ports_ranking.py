@@ -102,7 +102,7 @@ class Port:
     pays_from: Speed | None
     #: Alone, the speed beyond which no more is gained. None if it never pays, or always gains more.
     enough: Speed | None
-    #: Alone, the speed-up if the kernel took no time on a GPU.
+    #: Alone, the most that any GPU speed gives.
     speedup_limit: float
     #: By rising speed over a core's: that speed, the speed-up simulated, and the smoothed one.
     curve: tuple[tuple[float, float, float], ...] = field(repr=False)
