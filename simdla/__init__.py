@@ -38,6 +38,7 @@ from simdla.schedulers import Scheduler
 from simdla.simulation import simulate
 from simdla.studies.auditing import audit
 from simdla.studies.comparison import Comparison, compare
+from simdla.studies.estimation import Estimate, estimate
 from simdla.studies.ports import ports
 from simdla.studies.ports_ranking import Ports
 from simdla.studies.repetition import Repetition, repeat
@@ -57,6 +58,7 @@ __all__ = [
     "Cores",
     "Counters",
     "Counts",
+    "Estimate",
     "Explanation",
     "Gpu",
     "GpuSpec",
@@ -91,6 +93,7 @@ __all__ = [
     "calibrate",
     "compare",
     "count",
+    "estimate",
     "gpu_models",
     "gpu_spec",
     "import_platform",

@@ -90,7 +90,7 @@ def test_json_is_the_librarys_summary(cli_json):
 
 def test_json_keeps_its_keys(cli_json):
     promised = """op n nb precision uplo platform cpus gpus gpu_model gpu_memory scheduler forcegpu
-        scheduler_parameters noise
+        scheduler_parameters noise stated cpu_only
         extended cold home seed makespan_s makespan_low_s makespan_high_s gflops flops tasks
         tasks_gpu kernels bytes_moved bytes_h2d bytes_d2h bytes_d2d interpolated extrapolated
         estimated notes warnings lower_bound_s critical_path_s area_bound_s"""

@@ -35,7 +35,8 @@ PUBLIC = {
         Network Platform Repetition Result Route RuntimeSettings Scheduler SimdlaError SimdlaWarning
         Tile Timing algorithms bounds bundled_platforms compare import_platform kernels load_graph
         load_platform plot_graph repeat save_graph save_platform save_trace save_transfers
-        Replay replay GpuSpec gpu_models gpu_spec Stated Counts count Traffic
+        Replay replay GpuSpec gpu_models gpu_spec Stated Estimate estimate
+        Counts count Traffic
         Counters Region read_counters
         schedulers simulate upward_ranks Validation validate
         Bench Roofline bench

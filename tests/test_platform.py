@@ -152,7 +152,7 @@ def test_platforms_pickle_and_hash():
         ({"cpu": 2}, "Did you mean 'cpus'"),
         ({"gpu_devices": [], "routes": [], "gpus": 1}, "has no GPU"),
         ({"gpu_devices": ["v100"]}, "list of Gpus"),
-        ({"gpu_devices": [Gpu("b200")], "routes": []}, "no link to the host"),
+        ({"gpu_devices": [Gpu(memory="1GiB")], "routes": []}, "no link to the host"),
         ({"gpu_devices": [Gpu("v100", bandwidth=1e9)] * 2}, "Keep one or the other"),
         ({"routes": [Route("host", "gpu0", ("bus",))]}, "none back"),
         ({"routes": [Route("host", "gpu0", ("buss",))]}, "Did you mean 'bus'"),

@@ -55,8 +55,8 @@ def test_another_platform_and_homes(tmp_path):
     assert recorded.result.tasks["device"].tolist() == ["cpu", "gpu", "gpu", "cpu"]
     assert not recorded.summary()["home"] and not recorded.result.graph.tiles["home"].any()
     assert homed.summary()["home"] and homed.result.graph.tiles["home"].all()
-    with pytest.raises(SimdlaError, match="another platform is given"):
-        simdla.replay(tmp_path, "sirocco-v100", gpu_model="v100")
+    swapped = simdla.replay(tmp_path, "sirocco-v100", gpu_model="h200", cpu_only="gemm").summary()
+    assert (swapped["gpu_model"], swapped["cpu_only"]) == ("h200", ["potrf", "gemm"])
 
 
 def test_durations_alone_give_no_real_time(tmp_path):

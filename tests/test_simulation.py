@@ -45,7 +45,11 @@ def test_extended_lifts_only_what_it_names_and_combines_with_forcegpu():
 
 @pytest.mark.parametrize(
     ("gpus", "extended", "note"),
-    [(0, "good", "no GPU is in use"), (1, "gemm", "no gemm task"), (1, "all", "cpu stayed on")],
+    [
+        (0, "good", "no GPU is in use"),
+        (1, "gemm", "no gemm task"),
+        (1, "all", "stayed on the CPUs"),
+    ],
 )
 def test_extended_says_when_it_changes_nothing(gpus, extended, note):
     result = tasks_of("good", "cpu").run(HYBRID.replace(gpus=gpus), extended=extended)
@@ -90,7 +94,7 @@ def test_a_cold_run_pays_each_kernels_first_call_once_per_worker(default, cold, 
         ({"extended": "god"}, "Did you mean 'good'"),
         ({"extended": True}, "extended must be kernel names"),
         ({"extended": [1]}, "extended must be kernel names"),
-        ({"extended": "cpu"}, "no GPU timing of cpu"),
+        ({"extended": "cpu"}, "cpu cannot be estimated"),
         ({"graph": "potrf"}, "graph must be a Graph.*simdla.algorithms"),
         ({"platform": "mirage"}, "platform must be a Platform.*load_platform"),
         ({"platform": HYBRID.replace(gpus=0), "forcegpu": True}, "forcegpu needs a GPU"),

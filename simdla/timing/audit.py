@@ -78,7 +78,7 @@ class _Excess(NamedTuple):
 def _rates(
     costs: dict[Timing, tuple[float, float]], models: dict[str, GpuModel]
 ) -> Iterator[Finding]:
-    groups: dict[tuple[Severity, str, str, str], list[_Excess]] = defaultdict(list)
+    groups: dict[tuple[Severity, str, str, GpuModel], list[_Excess]] = defaultdict(list)
     for row, (flops, moved) in costs.items():
         # A row without a unit is used for every GPU, so it must be possible on each.
         units = [row.unit] if row.unit else list(models) or [""]

@@ -135,7 +135,7 @@ def _extended_kernels(
             if not asked.get(name):
                 sources.on_gpu(calls[name], machine.workers[0].unit)
         except SimdlaError as error:
-            message = f"extended: {error} Or state its speed, as in {name}=8x."
+            message = f"extended: {error}"
             if name in asked:
                 raise SimdlaError(message) from None
             notes.append(f"{message} It stayed on the CPUs.")

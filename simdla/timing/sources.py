@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from simdla.errors import SimdlaError
 from simdla.kernels import Call
 from simdla.platform.model import Platform
 from simdla.platform.parts import gpu_name
@@ -45,22 +44,16 @@ class Sources:
                 return self.measured.duration(call, "gpu", unit)
         return None
 
-    def modelled(self, call: Call, unit: str, *, holdout: bool = False) -> Duration:
+    def modelled(
+        self, call: Call, unit: str, *, holdout: bool = False, cpu_seconds: float | None = None
+    ) -> Duration:
         """Return the model's time. `holdout` hides from it the kernel's rows on that GPU."""
         from simdla.timing.estimates import estimate_on_gpu
 
-        cpu = self.on_cpu(call)
-        own = [row for row in self._rows_on(unit) if not holdout or row.kernel != call.name]
-        try:
-            return estimate_on_gpu(
-                call,
-                self._gpus[unit].spec,
-                own=own,
-                cpu_seconds=cpu.seconds if cpu else None,
-                holdout=holdout,
-            )
-        except SimdlaError as error:
-            raise SimdlaError(f"{call.name} cannot be estimated on {unit}: {error}") from None
+        if cpu_seconds is None and (cpu := self.on_cpu(call)):
+            cpu_seconds = cpu.seconds
+        spec, own = self._gpus[unit].spec, self._rows_on(unit)
+        return estimate_on_gpu(call, spec, own=own, cpu_seconds=cpu_seconds, holdout=holdout)
 
     def _rows_on(self, unit: str) -> list[Timing]:
         """The rows of that GPU, and for what it lacks those of its like."""

@@ -2,27 +2,33 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import asdict
 from typing import Any
 
 import click
 
 from simdla.cli import options, output, summary
+from simdla.errors import SimdlaError
 from simdla.formats.platform_toml import load_platform
 from simdla.platform.model import Platform, Route, Timing
-from simdla.timing.table import DEVICES
+from simdla.platform.parts import gpu_name
+from simdla.studies.estimation import USUAL_IB
+from simdla.timing.model import Duration
+from simdla.timing.sources import Sources
 from simdla.units import format_seconds
 
 
 @click.command("show")
 @click.argument("name", metavar="PLATFORM")
+@click.option("--gpu-model", metavar="NAME|FILE.toml", help="Swap the GPUs, or add one.")
 @options.json_option
-def command(name: str, as_json: bool) -> None:
+def command(name: str, gpu_model: str | None, as_json: bool) -> None:
     """Show a machine's workers, routes and kernel timings.
 
     PLATFORM is a bundled machine ('simdla list platforms') or a platform's TOML file.
     """
-    platform = load_platform(name)
+    platform = load_platform(name).replace(gpu_model=gpu_model)
     if as_json:
         output.print_json(_data(platform))
     else:
@@ -43,6 +49,15 @@ def _data(platform: Platform) -> dict[str, Any]:
     }
     return {
         **{key: getattr(platform, key) for key in (*plain, "cpu_only", "cold", "home")},
+        "estimated_on_gpu": platform.estimated_on_gpu,
+        "estimates": [
+            {
+                **{key: getattr(row, key) for key in ("kernel", "variant", "precision")},
+                "shape": {dim: size for dim, size in row.shape._asdict().items() if size},
+                **{"seconds": time.seconds, "low_s": time.low, "high_s": time.high},
+            }
+            for row, time in _estimates(platform)
+        ],
         "network": asdict(platform.network),
         "runtime": asdict(platform.runtime),
         "roofline": platform.roofline.to_dict() if platform.roofline else None,
@@ -61,6 +76,7 @@ def _overview(platform: Platform) -> str:
         ("Source", platform.source),
         ("Cores", ", ".join(cores)),
         ("Workers", summary.workers(platform)),
+        ("Estimated", ", ".join(platform._estimated_kernels())),
         ("CPU only", ", ".join(platform.cpu_only)),
         ("Defaults", " ".join(["--cold"] * platform.cold + ["--no-home"] * (not platform.home))),
     ]
@@ -100,14 +116,41 @@ def _timing_table(platform: Platform) -> str:
         return "It has no kernel timings."
     times: dict[tuple[str, str, str], dict[str, list[float]]] = {}
     for row in sorted(platform.calibration, key=lambda row: (row.kernel, row.precision, row.shape)):
-        kernel = f"{row.kernel}[{row.variant}]" if row.variant else row.kernel
-        by_device = times.setdefault((kernel, row.precision or "any", _size(row)), {})
+        by_device = times.setdefault(_key(row), {})
         by_device.setdefault(row.device, []).append(row.mean_s)
+    mark = summary.ESTIMATED
+    estimates = {
+        _key(row): f"{mark}{format_seconds(time.seconds)} ({_range([time.low, time.high])})"
+        for row, time in _estimates(platform)
+    }
     rows = [
-        (*key, *(_range(by_device.get(device, [])) for device in DEVICES))
-        for key, by_device in times.items()
+        (*key, _range(on.get("cpu", [])), estimates.get(key) or _range(on.get("gpu", [])))
+        for key, on in times.items()
     ]
-    return output.table("<<<>>", [("Kernel", "Precision", "Size", "On a CPU", "On a GPU"), *rows])
+    text = output.table("<<<>>", [("Kernel", "Precision", "Size", "On a CPU", "On a GPU"), *rows])
+    return text + f"\n{mark} marks an estimate, with its range." * bool(estimates)
+
+
+def _estimates(platform: Platform) -> list[tuple[Timing, Duration]]:
+    """The times that runs would estimate on the first GPU, at the sizes timed on CPUs."""
+    wanted = set(platform.estimated_on_gpu).difference(platform.cpu_only)
+    sources, found = Sources(platform), {}
+    for row in platform.calibration if platform.gpu_devices else ():
+        if row.device == "cpu" and row.kernel in wanted:
+            # A row need not say enough to make a call of.
+            with contextlib.suppress(SimdlaError):
+                kernel = platform.kernel(row.kernel, row.variant)
+                shape = row.shape._replace(ib=row.ib or USUAL_IB)
+                sizes = {dim: getattr(shape, dim) for dim in kernel.dims}
+                time = sources.on_gpu(kernel(row.precision or "d", **sizes), gpu_name(0))
+                if time.origin == "estimated":
+                    found[_key(row)] = row, time
+    return list(found.values())
+
+
+def _key(row: Timing) -> tuple[str, str, str]:
+    kernel = f"{row.kernel}[{row.variant}]" if row.variant else row.kernel
+    return kernel, row.precision or "any", _size(row)
 
 
 def _size(row: Timing) -> str:
