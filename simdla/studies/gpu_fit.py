@@ -18,8 +18,8 @@ from simdla.platform.catalogue import gpu_spec
 from simdla.studies.gpu_samples import Sample, samples
 from simdla.timing.estimates.correction import Evidence
 from simdla.timing.estimates.estimate import estimate_work
-from simdla.timing.estimates.fits import VERSION, Fit, case_name, pool
-from simdla.timing.estimates.terms import terms
+from simdla.timing.estimates.fits import VERSION, Fit, case_name, exposure, pool
+from simdla.timing.estimates.terms import roofline, terms
 from simdla.timing.estimates.work import GENERAL
 
 #: A GPU model and a kernel. A kernel of None stands for all that were measured on the model.
@@ -30,8 +30,11 @@ _Array = NDArray[np.float64]
 _NOISE = 0.2
 #: How far a coefficient may move from its unit at the price of one such error.
 _DOUBT = 2.0
-#: The share of held-out measurements that a range is set to hold.
-_DENSE_SHARE, _GENERAL_SHARE = 0.9, 0.8
+#: The share of held-out measurements that a dense kernel's range is set to hold.
+_DENSE_SHARE = 0.9
+#: The shares that a general kernel's range leaves below and above it. A few of them are far
+#: slower than anything tells, and a range that held those would say nothing of the others.
+_BELOW, _ABOVE = 0.05, 0.1
 _POOLS = ("blas", "blas.corrected", "panel", "general", "timed")
 _DECIMALS = 3
 
@@ -39,7 +42,7 @@ _DECIMALS = 3
 class _Error(NamedTuple):
     case: tuple[str, str]
     pool: str
-    #: The logarithm of the truth over the estimate.
+    #: The logarithm of the truth over the estimate, divided by the estimate's `exposure`.
     value: float
 
 
@@ -86,6 +89,7 @@ def _family(hidden: frozenset[Case], general: bool) -> frozenset[Case]:
     return frozenset(c for c in hidden if c in cases or (c[1] is None and c[0] in models))
 
 
+@functools.lru_cache(maxsize=16)
 def _bare_fit(hidden: frozenset[Case]) -> Fit:
     kept = _kept(hidden)
     measured = defaultdict(list)
@@ -166,15 +170,17 @@ def _errors(hidden: frozenset[Case], *, general: bool) -> list[_Error]:
             cases[sample.case].append(sample)
     errors = []
     for case, members in cases.items():
+        gpu = gpu_spec(case[0])
         trials: list[tuple[Case, Evidence]] = [(case, ())]
         if not general:
             trials = [((case[0], None), ()), (case, evidence_for(case, *hidden))]
         for left_out, evidence in trials:
             other = _bare_fit(hidden | {left_out})
             for sample in members:
-                estimate = estimate_work(sample.work, gpu_spec(case[0]), other, evidence)
+                seconds = estimate_work(sample.work, gpu, other, evidence).seconds
+                share = exposure(sample.work, roofline(sample.work, gpu) / seconds)
                 name = pool(sample.work, corrected=bool(evidence))
-                errors.append(_Error(case, name, math.log(sample.seconds / estimate.seconds)))
+                errors.append(_Error(case, name, math.log(sample.seconds / seconds) / share))
     return errors
 
 
@@ -190,7 +196,5 @@ def _spread(errors: Sequence[_Error], name: str) -> list[float]:
         return round(max(0.0, float(np.interp(share, reached, of[order]))), _DECIMALS)
 
     if name in ("general", "timed"):
-        # A general kernel can be far slower than expected, but not far faster.
-        share = (1 + _GENERAL_SHARE) / 2
-        return [quantile(-values, share), quantile(values, share)]
+        return [quantile(-values, 1 - _BELOW), quantile(values, 1 - _ABOVE)]
     return [quantile(np.abs(values), _DENSE_SHARE)] * 2

@@ -9,9 +9,17 @@ from simdla.errors import SimdlaError, real_number
 from simdla.kernels.model import Call
 from simdla.platform.catalogue import GpuSpec
 from simdla.timing.estimates.correction import Evidence, Subject, correction, look_alike, same_units
-from simdla.timing.estimates.fits import Fit, bundled_fit, pool
+from simdla.timing.estimates.fits import Fit, bundled_fit, exposure, pool
 from simdla.timing.estimates.terms import parts, peak, roofline
-from simdla.timing.estimates.work import CLASSES, GENERAL, Work, family, work_of, work_of_row
+from simdla.timing.estimates.work import (
+    CLASSES,
+    COPIES,
+    GENERAL,
+    Work,
+    family,
+    work_of,
+    work_of_row,
+)
 from simdla.timing.model import Duration
 from simdla.timing.table import Timing
 from simdla.units import format_seconds
@@ -60,6 +68,9 @@ def estimate_on_gpu(
             f"{'other ' * holdout}timing of a kernel with known flops and bytes. Give the GPU's "
             "model in the platform's file or with --gpu-model, or state the kernel's time."
         )
+    if any(measured.kernel == work.kernel for measured, _ in evidence):
+        # Its own times on this GPU show the hidden work already, and would count it twice.
+        work = work._replace(cpu_seconds=None)
     spec = gpu or look_alike(evidence, bundled_fit())
     fit = bundled_fit((spec.name, work.kernel)) if holdout else bundled_fit()
     return estimate_work(work, spec, fit, evidence, borrowed=gpu is None, holdout=holdout)
@@ -91,14 +102,16 @@ def estimate_work(
         seconds = least
         steps.append(f"It is raised to the hardware's limit of {format_seconds(least)}.")
     dense = {each.kernel for each, _ in evidence if each.kind != GENERAL}
-    below, above = fit.spreads[pool(work, corrected=len(dense) >= _ENOUGH_KERNELS)]
+    errors = pool(work, corrected=len(dense) >= _ENOUGH_KERNELS)
+    share = exposure(work, roofline(work, gpu) / seconds)
+    below, above = (share * spread for spread in fit.spreads[errors])
     doubts = dict(_doubts(work, gpu, fit, evidence, borrowed))
     wider = [math.log(factor) for factor in doubts.values()]
     low = max(seconds / math.exp(math.hypot(below, *wider)), least)
     high = seconds * math.exp(math.hypot(above, *wider))
     widened = f", widened because {' and '.join(doubts)}" if doubts else ""
     steps.append(f"The range comes from the model's errors on held-out measurements{widened}.")
-    if work.kind == GENERAL and work.cpu_seconds is None and not borrowed:
+    if errors == "general" and not borrowed:
         # The suite's codes are not tuned, and nothing here shows that this one is not.
         low = min(low, max(least, plain[0] / math.exp(below)))
         steps.append("Its low end allows for a code tuned to the hardware's limit.")
@@ -119,6 +132,8 @@ def _doubts(
         fitted = (models for name, models in fit.measured.items() if (name not in dense) == general)
         if not any(gpu.name in models for models in fitted):
             yield "no such kernel was measured on this model of GPU", _NEW_GPU
+    if work.kernel in COPIES and all(each.kernel not in COPIES for each in alike):
+        yield "the fit has no copy", _NEW_KERNEL
     if not general:
         elsewhere = len(fit.measured.get(work.kernel, ()))
         if elsewhere < 2 and all(each.kernel != work.kernel for each in alike):
@@ -135,6 +150,10 @@ def _subject(work: Work) -> str:
     if work.kind != GENERAL:
         whole = ", counted on whole rectangles" if work.triangular else ""
         return f"As {CLASSES[work.kind][0]}, it has {cost}{whole}."
+    if work.kernel in COPIES:
+        return (
+            f"As a copy, it streams {work.bytes:.3g} bytes, at a rate fitted to RAJAPerf's kernels."
+        )
     if work.extra_bytes:
         cost += f", {work.extra_bytes:.3g} of them updated atomically"
     if work.cpu_seconds is not None:

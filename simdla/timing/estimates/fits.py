@@ -7,17 +7,19 @@ import json
 from dataclasses import dataclass
 
 from simdla import _bundled
-from simdla.timing.estimates.work import GENERAL, Work
+from simdla.timing.estimates.work import COPIES, GENERAL, Work
 
 FILE_NAME = "estimates.json"
 VERSION = 1
+#: How much narrower the range of a BLAS-3 call is when it runs at the hardware's limit.
+_NARROWING = 0.7
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
     """The model's numbers, from one set of measurements."""
 
-    #: Natural logarithms of factors, but for the exponents named "age".
+    #: Natural logarithms of factors, but for the exponents: "age", "age.panel" and "weak".
     coefficients: dict[str, float]
     #: By `pool`: how far the truth lay below and above held-out estimates, in natural logarithms.
     spreads: dict[str, list[float]]
@@ -29,11 +31,19 @@ class Fit:
 
 def pool(work: Work, *, corrected: bool) -> str:
     """Return the name of the held-out errors that give the work's range."""
-    if work.kind == GENERAL:
+    if work.kind == GENERAL and work.kernel not in COPIES:
         return "general" if work.cpu_seconds is None else "timed"
     if work.kind == "panel":
         return "panel"
     return "blas.corrected" if corrected else "blas"
+
+
+def exposure(work: Work, efficiency: float) -> float:
+    """Return the share of its pool's spread that applies at that share of the roofline's speed.
+
+    The part of a time that the hardware's limit explains is the best known.
+    """
+    return 1.0 if work.kind in (GENERAL, "panel") else 1 - _NARROWING * min(efficiency, 1.0)
 
 
 def case_name(model: str, kernel: str) -> str:

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from simdla.platform.catalogue import GpuSpec
-from simdla.timing.estimates.work import GENERAL, Work, real_operations
+from simdla.timing.estimates.work import COPIES, GENERAL, Work, real_operations
 
 #: What a term's time is spent on.
 LATENCY, ARITHMETIC, MEMORY = range(3)
@@ -42,12 +42,13 @@ class Term(NamedTuple):
 
 def peak(work: Work, gpu: GpuSpec) -> float:
     """Return the flop rate that the work can reach. Only BLAS-3 calls use matrix units."""
-    double = work.precision in ("d", "z")
-    if not double:
-        return gpu.fp32_flops
-    if work.kind in (GENERAL, "panel"):
-        return gpu.fp64_flops
+    if work.kind in (GENERAL, "panel") or work.precision in ("s", "c"):
+        return _vector_peak(work, gpu)
     return max(gpu.fp64_flops, gpu.fp64_tensor_flops or 0.0)
+
+
+def _vector_peak(work: Work, gpu: GpuSpec) -> float:
+    return gpu.fp64_flops if work.precision in ("d", "z") else gpu.fp32_flops
 
 
 def roofline(work: Work, gpu: GpuSpec) -> float:
@@ -68,14 +69,17 @@ def terms(work: Work, gpu: GpuSpec) -> list[Term]:
         step[_COLUMNS[work.kernel]] = 1.0
     # The blocks on a tile's edges and diagonal keep only part of the GPU busy: they go by area.
     operations = real_operations(work.precision)
-    edges = operations * (work.flops / operations) ** (2 / 3) / peak(work, gpu)
+    rate = _vector_peak(work, gpu) if kind in ("solve", "reflect") else peak(work, gpu)
+    edges = operations * (work.flops / operations) ** (2 / 3) / rate
+    # A card with few FP64 units needs less to keep them busy.
+    weakness = max(1.0, gpu.fp32_flops / (2 * _vector_peak(work, gpu)))
     passes = (work.bytes + work.extra_bytes) / gpu.memory_bandwidth
     found = [
         Term(LATENCY, _LAUNCH, {"launch": 1.0, "age": age}),
         Term(LATENCY, work.steps * _STEP.get(kind, _PRODUCT_STEP), step),
         Term(ARITHMETIC, at_peak, {}),
         Term(ARITHMETIC, at_peak * _LOSS, {f"{kind}.loss": 1.0}),
-        Term(ARITHMETIC, edges * _RAMP, {f"{kind}.edges": 1.0}),
+        Term(ARITHMETIC, edges * _RAMP, {f"{kind}.edges": 1.0, "weak": -math.log(weakness)}),
         Term(MEMORY, passes, {f"{kind}.passes": 1.0}),
     ]
     if work.triangular:
@@ -85,7 +89,8 @@ def terms(work: Work, gpu: GpuSpec) -> list[Term]:
 
 
 def _general(work: Work, gpu: GpuSpec, at_peak: float, streamed: float) -> list[Term]:
-    key = "general" if work.cpu_seconds is None else "timed"
+    # A copy hides no work, so it pays only what is left once a core's time is accounted for.
+    key = "general" if work.cpu_seconds is None and work.kernel not in COPIES else "timed"
     found = [
         Term(LATENCY, work.steps * _LAUNCH, {f"{key}.launch": 1.0}),
         Term(ARITHMETIC, at_peak, {}),

@@ -22,6 +22,8 @@ CLASSES = {
     "reflect": ("a QR update", ("ormqr", "tpmqrt")),
     "panel": ("a panel kernel", ("potrf", "lauum", "trtri", "getrf_nopiv", "geqrt", "tpqrt")),
 }
+#: The general kernels that are known to do nothing but stream through memory.
+COPIES = ("lacpy", "laset")
 _CLASS_OF = {name: key for key, (_, names) in CLASSES.items() for name in names}
 #: The complex kernels that are a real one under another name.
 _SAME = {"herk": "syrk", "hemm": "symm", "unmqr": "ormqr"}
@@ -58,7 +60,8 @@ def work_of(call: Call, cpu_seconds: float | None = None) -> Work:
     name, shape = family(call.name), call.shape
     known = catalogue.find(call.name)
     if name not in _CLASS_OF or known is None or not all(getattr(shape, d) for d in known.dims):
-        return _general(call.name, call.precision, call.attributes, cpu_seconds)
+        core = None if name in COPIES else cpu_seconds
+        return _general(name, call.precision, call.attributes, core)
     kind, flops, moved = _CLASS_OF[name], call.flops, call.bytes
     if call.kernel.variant == "tt":
         # A GPU gains nothing from the zeros: it works on whole rectangles.
@@ -95,7 +98,7 @@ def real_operations(precision: str) -> int:
 @functools.lru_cache(maxsize=4096)
 def _known_work(row: Timing) -> Work | None:
     if row.attributes:
-        return _general(row.kernel, row.precision or "d", row.attributes, None)
+        return _general(family(row.kernel), row.precision or "d", row.attributes, None)
     kernel = catalogue.find(row.kernel, row.variant)
     return None if kernel is None else _work_at(kernel, row)
 
