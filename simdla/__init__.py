@@ -34,6 +34,8 @@ from simdla.results.bounds import Bounds, bounds
 from simdla.results.explanation import Explanation
 from simdla.results.plots import plot_graph
 from simdla.results.result import Result
+from simdla.scenarios.job import Job, JobFailed, JobResult
+from simdla.scenarios.runtime import Runtime
 from simdla.schedulers import Scheduler
 from simdla.simulation import simulate
 from simdla.studies.auditing import audit
@@ -64,6 +66,9 @@ __all__ = [
     "GpuSpec",
     "Graph",
     "GraphBuilder",
+    "Job",
+    "JobFailed",
+    "JobResult",
     "Kernel",
     "Link",
     "Network",
@@ -75,6 +80,7 @@ __all__ = [
     "Result",
     "Roofline",
     "Route",
+    "Runtime",
     "RuntimeSettings",
     "Scheduler",
     "SimdlaError",

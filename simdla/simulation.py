@@ -1,31 +1,22 @@
-"""The SimPy face of the engine: the runtime as a process, and `simulate`."""
+"""`simulate`: one graph, with the runtime alone in a SimPy environment."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Generator
 from functools import partial
 
 import simpy
 
 from simdla import _gc
-from simdla.engine.calendar import NEVER
-from simdla.engine.core import Engine
-from simdla.engine.jobs import Form, Job
-from simdla.engine.policy import Policy
 from simdla.engine.record import Record
-from simdla.engine.view import View
 from simdla.errors import SimdlaError, SimdlaWarning
 from simdla.graph import Graph
-from simdla.platform.machine import Machine
 from simdla.platform.model import Platform
 from simdla.results.result import Result
 from simdla.results.setup import Setup, make_setup
+from simdla.scenarios.process import EngineProcess
 from simdla.schedulers.base import Scheduler, fresh_copy
 from simdla.timing.stated import Extended
-
-#: The most events in one burst, so that Ctrl-C is seen soon.
-_BURST = 100_000
 
 
 def simulate(
@@ -80,59 +71,20 @@ def run(setup: Setup) -> Result:
     return Result(setup, record, policy, partial(_makespan, setup))
 
 
-class _Runtime:
-    """The engine as a SimPy process, which advances it in bursts up to the next SimPy event."""
-
-    def __init__(
-        self, env: simpy.Environment, machine: Machine, make_policy: Callable[[View], Policy]
-    ) -> None:
-        self.env = env
-        self.engine = Engine(machine, make_policy)
-        self._endings: dict[Job, simpy.Event] = {}
-        self._called = env.event()
-        env.process(self._serve())
-
-    def submit(self, setup: Setup, figure: str) -> simpy.Event:
-        """Submit a graph now. The event's value is its `Record`."""
-        graph, forms = setup.plan.graph, _forms(setup, figure)
-        job = self.engine.submit(graph, forms, setup.luck(), setup.home, float(self.env.now))
-        self._endings[job] = self.env.event()
-        if not self._called.triggered:
-            self._called.succeed()
-        return self._endings[job]
-
-    def _serve(self) -> Generator[simpy.Event, object, None]:
-        env, calendar = self.env, self.engine.calendar
-        while True:
-            self._called = env.event()
-            done = self.engine.advance(float(env.peek()), _BURST)
-            # Nobody may observe the run before SimPy's clock has caught up with the engine's.
-            if calendar.now > env.now:
-                yield env.timeout(calendar.now - env.now)
-            for job in done:
-                self._endings.pop(job).succeed(Record(job))
-            if calendar.next_due == NEVER:
-                yield self._called
-            elif calendar.next_due > env.peek():
-                yield self._called | env.timeout(calendar.next_due - env.now)
-            elif done:
-                yield env.timeout(0)
-
-
 def _run(setup: Setup, figure: str = "seconds") -> tuple[Record, Scheduler]:
     """Run alone in an environment, taking that `figure` of each duration."""
     policy = fresh_copy(setup.scheduler)
     with _gc.paused():
         env = simpy.Environment()
-        runtime = _Runtime(env, setup.plan.machine, partial(policy._attach, seed=setup.seed))
-        ending = runtime.submit(setup, figure)
-        job = runtime.engine.running[0]
+        process = EngineProcess(env, setup.plan.machine, partial(policy._attach, seed=setup.seed))
+        ending = env.event()
+        job = process.submit(setup, lambda done: ending.succeed(Record(done)), figure=figure)
         try:
             record = env.run(ending)
         except SimdlaError as copy:
             # SimPy raises a copy, whose cause is the error itself.
             raise (copy.__cause__ or copy) from (copy.__cause__ or copy).__cause__
-        runtime.engine.discard(job)
+        process.engine.discard(job)
     policy._detach()
     assert isinstance(record, Record)
     return record, policy
@@ -141,24 +93,3 @@ def _run(setup: Setup, figure: str = "seconds") -> tuple[Record, Scheduler]:
 def _makespan(setup: Setup, figure: str) -> float:
     record, _ = _run(setup, figure)
     return record.ended - record.began
-
-
-def _forms(setup: Setup, figure: str) -> list[Form]:
-    plan = setup.plan
-    flow = plan.graph._flow
-    memories = [worker.memory for worker in plan.machine.workers]
-    forms = []
-    for call, modes, *rows in zip(
-        flow.calls, flow.modes, plan.durations, plan.forecasts, setup.spreads, strict=True
-    ):
-        form = Form(call.name, modes)
-        for memory, duration, forecast, spread in zip(memories, *rows, strict=True):
-            if duration is None:
-                form.add_worker(memory, NEVER, NEVER, 0.0, 0.0)
-                continue
-            seconds = getattr(duration, figure)
-            first_call = duration.first_call if setup.cold else None
-            extra = 0.0 if first_call is None else first_call - duration.seconds
-            form.add_worker(memory, getattr(forecast, figure), seconds, spread, extra)
-        forms.append(form)
-    return forms

@@ -20,7 +20,7 @@ LAYERS = [
     {"cli"},
     {"__init__", "_build"},
     {"studies", "measure", "formats"},
-    {"simulation", "results"},
+    {"simulation", "scenarios", "results"},
     {"schedulers"},
     {"engine"},
     {"algorithms"},

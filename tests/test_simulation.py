@@ -9,7 +9,8 @@ from checker import check
 from random_cases import random_case
 from toys import Sketch, call, machine, placed, rows, same_schedule, starts
 
-from simdla import SimdlaError, algorithms, load_platform, schedulers, simulate, simulation
+from simdla import SimdlaError, algorithms, load_platform, schedulers, simulate
+from simdla.scenarios import process
 
 TIMES = {"cpu": (1, None), "gpu": (None, 1), "poor": (1, 50), "good": (50, 1)}
 HYBRID = machine(TIMES, cpus=1, gpus=1)
@@ -142,8 +143,8 @@ def test_numpy_values_and_capitals_are_welcome():
 def test_neither_a_second_run_nor_the_length_of_bursts_changes_a_schedule(scheduler, monkeypatch):
     cases = [random_case(1000 + 11 * i + schedulers.names().index(scheduler)) for i in range(3)]
     expected = [case.run(scheduler) for case in cases]
-    for burst in (simulation._BURST, 1, 7):
-        monkeypatch.setattr(simulation, "_BURST", burst)
+    for burst in (process._BURST, 1, 7):
+        monkeypatch.setattr(process, "_BURST", burst)
         for case, result in zip(cases, expected, strict=True):
             assert same_schedule(case.run(scheduler), result)
 

@@ -126,6 +126,11 @@ class Calendar:
         actor.later = later
         self._newest = actor
 
+    def move(self, actor: Actor, due: float) -> None:
+        """Have an actor that is in the calendar resume at another time, earlier or later."""
+        self._remove(actor)
+        self.hasten(actor, due)
+
     def _last_due_by(self, due: float) -> Actor | None:
         if due < self.next_due:
             return None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from mypy_extensions import i64
 
 from simdla.engine.calendar import NEVER, Calendar
-from simdla.engine.jobs import Task
+from simdla.engine.jobs import Job, Task
 from simdla.engine.memory import Copy, Memory, Tile
 from simdla.engine.network import Network
 from simdla.engine.requests import FETCH, IDLE, PREFETCH, Channel, Request
@@ -68,7 +68,7 @@ class Coherence:
 
     def prefetch(self, task: Task, memory: i64) -> None:
         """Start moving the operands of a ready task."""
-        if not self._may_prefetch:
+        if not (self._may_prefetch and self.memories[memory].in_service) or task.job.failed:
             return
         task.prefetched = True
         copies = task.copies_in(memory)
@@ -164,14 +164,42 @@ class Coherence:
         source = request.source
         if source is not None:
             source.pin(-1)
-            if source.memory.starved:
-                self.channel(source.memory.index, source.memory.index).threads[0].wake()
+            self._wake_if_starved(source.memory)
         requests = target.tile.requests
         position: i64 = 0
         while requests[position] is not request:
             position += 1
         requests.pop(position)
         request.unlink()
+        if target.tile.job.retired:
+            self.free(target.tile)
+
+    def retire(self, job: Job) -> None:
+        """Free the tiles of a job that is over, each once its write-back has ended."""
+        job.retired = True
+        for tile in job.all_tiles():
+            self.free(tile)
+
+    def free(self, tile: Tile) -> None:
+        if len(tile.requests) > 0:
+            return
+        is_given = tile.has_home or tile.job.flow.tile_has_content[tile.index]
+        for copy in tile.copies:
+            memory = copy.memory
+            if copy.buffer is None or copy.pins > 0 or (memory.is_host and is_given):
+                continue
+            memory.recycle(tile.size)
+            if memory.is_host:
+                copy.buffer = None
+            else:
+                memory.drop(copy, self.calendar.now)
+                copy.older = None
+                copy.newer = None
+                self._wake_if_starved(memory)
+
+    def _wake_if_starved(self, memory: Memory) -> None:
+        if memory.starved:
+            self.channel(memory.index, memory.index).threads[0].wake()
 
     def break_gridlock(self, memory: Memory) -> None:
         """Send through the host what stuck GPUs wait to copy from each other.
@@ -184,7 +212,11 @@ class Coherence:
             copy = each.oldest
             while copy is not None:
                 for request in list(copy.tile.requests):
-                    if request.source is copy and request.target.memory in stuck:
+                    if (
+                        request.source is copy
+                        and request.target.memory in stuck
+                        and not request.void
+                    ):
                         self._divert(request, copy)
                 copy = copy.newer
 

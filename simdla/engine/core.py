@@ -30,38 +30,50 @@ class Engine:
         self.view = View(machine, self.calendar, self.coherence)
         self.dispatcher = Dispatcher(make_policy(self.view))
         self.running: list[Job] = []
+        self.unretired: list[Job] = []  # at least those whose ids are in use
         self._done: list[Job] = []
-        self._drivers: list[Driver] = []
+        self.drivers: list[Driver] = []
         self._stalls = 0  # in a row, with the same tasks left
         self._left_at_stall = -1
         gpu_lock = Lock()
         for index in range(len(machine.workers)):
             driver = Driver(index, machine, self.dispatcher, self.network, gpu_lock, self._done)
             driver.body = driver.drive_gpu() if driver.device == ON_GPU else driver.drive_core()
-            self._drivers.append(driver)
+            self.drivers.append(driver)
             self.view.workers.append(driver)
 
+    def catch_up(self, now: float) -> None:
+        """Move the clock to `now`, before which nothing may be due, for someone to act."""
+        self.calendar.now = max(self.calendar.now, now)
+        self._stalls = 0
+
     def submit(
-        self, graph: Graph, forms: list[Form], luck: list[float], homes: bool, now: float
+        self, graph: Graph, forms: list[Form], luck: list[float], homes: bool, priority: int
     ) -> Job:
-        """Start submitting a graph at `now`, up to which the engine must have advanced."""
+        """Start submitting a graph now, with `priority` added to that of each task."""
         calendar = self.calendar
-        calendar.now = max(calendar.now, now)
-        tasks = self.view.tasks
+        memories = self.coherence.memories
         by_priority = self.dispatcher.policy.by_priority
-        job = Job(
-            graph, forms, self.coherence.memories, len(tasks), homes, by_priority, calendar.now
-        )
+        if self.view.gpus_in_service < len(memories) - 1:
+            for form in forms:
+                form.restrict(memories)
+        first_id = self._free_ids(len(graph))
+        job = Job(graph, forms, memories, first_id, homes, by_priority, calendar.now)
         job.luck = luck
-        tasks.extend(job.tasks)
+        self.view.tasks[first_id : first_id + len(job.tasks)] = job.tasks
+        self.unretired.append(job)
         self.running.append(job)
         if job.unfinished == 0:
+            job.retired = True
             self._done.append(job)
             return job
         priorities = self.dispatcher.policy.submitted(job)
         if priorities is not None and by_priority:
-            for task, priority in zip(job.tasks, priorities, strict=True):
-                task.priority = priority
+            for task, given in zip(job.tasks, priorities, strict=True):
+                task.priority = given
+        if priority != 0 and by_priority:
+            for task in job.tasks:
+                task.priority += priority
         submitter = Submitter(calendar, job, self.dispatcher, self.machine.runtime)
         submitter.body = submitter.submit_all()
         submitter.wake()
@@ -79,6 +91,32 @@ class Engine:
         if self.calendar.next_due == NEVER and len(self.running) > 0:
             self._recover()
         return done
+
+    def fail(self, job: Job, failure: str) -> None:
+        """End a running job now. `advance` will return it."""
+        job.failed = True
+        job.failure = failure
+        job.latest_end = self.calendar.now
+        self._done.append(job)
+        if job.submitter is not None:
+            job.submitter.wake()
+        self.coherence.retire(job)
+
+    def is_stuck(self) -> bool:
+        """Whether jobs remain that only a GPU's return could take further."""
+        is_idle = self.calendar.next_due == NEVER and len(self._done) == 0
+        return is_idle and self._stalls > 2 and len(self.running) > 0
+
+    def _free_ids(self, count: int) -> int:
+        """The first of so many ids in a row. They are reused, or a long stream would pile up."""
+        # A failed job's tasks may still be queued.
+        self.unretired = [job for job in self.unretired if not job.retired or job.failed]
+        first = 0
+        for start, size in sorted([(int(job.first_id), len(job.rows)) for job in self.unretired]):
+            if start - first >= count:
+                break
+            first = max(first, start + size)
+        return first
 
     def discard(self, job: Job) -> None:
         """Let go of the last job at once, rather than leave it all to the cycle collector."""
@@ -101,8 +139,11 @@ class Engine:
         if self._stalls == 2:
             self._restart_fetches()
         elif self._stalls > 2:
+            is_fetching = any(driver.fetching is not None for driver in self.drivers)
+            if self.view.gpus_in_service < len(self.coherence.memories) - 1 and not is_fetching:
+                return
             raise self._stall_error()
-        for driver in self._drivers:
+        for driver in self.drivers:
             driver.wake()
 
     def _restart_fetches(self) -> None:
@@ -115,13 +156,13 @@ class Engine:
             for tile in job.all_tiles():
                 for request in list(tile.requests):
                     self.coherence.withdraw(request)
-        for driver in self._drivers:
+        for driver in self.drivers:
             if driver.fetching is not None:
                 driver.request_inputs(driver.fetching, True)
 
     def _stall_error(self) -> Exception:
         waiting = [task for job in self.running for task in job.tasks if task.queue != NOT_QUEUED]
-        if len(waiting) == 0 or any(driver.fetching is not None for driver in self._drivers):
+        if len(waiting) == 0 or any(driver.fetching is not None for driver in self.drivers):
             return RuntimeError("the runtime model is deadlocked, which is a bug in simdla")
         task = waiting[0]
         others = f" and {len(waiting) - 1} more" if len(waiting) > 1 else ""

@@ -57,7 +57,9 @@ class Releaser:
     def _advance(self) -> float:
         step = self._releasing
         if step is not None:
-            if step.id < 0:
+            if step.job.failed and not self._is_placed:
+                pass
+            elif step.id < 0:
                 if step.form is FLUSH_FORM:
                     self._dispatcher.coherence.flush(step.tile(FLUSH_FORM.slots[0]))
                 self.end(step)
@@ -68,6 +70,8 @@ class Releaser:
                     self._is_placed = True
                     if self._race_s > 0:
                         return self._calendar.now + self._race_s
+                else:
+                    self._dispatcher.confirm(step, self._worker)
                 self._dispatcher.queue(step)
             self._releasing = None
         step = self._next_ready()
@@ -81,9 +85,14 @@ class Releaser:
                 self._ended = step.ended_before
                 step.ended_before = None
                 _leave_window(step)
+                self.retire_if_over(step.job)
             elif self.notify(successor):
                 return successor
         return None
+
+    def retire_if_over(self, job: Job) -> None:
+        if job.in_flight == 0 and job.is_submitted and not job.retired:
+            self._dispatcher.coherence.retire(job)
 
     def notify(self, step: Task) -> bool:
         """Count off one thing that a step waits for; return whether it is now to be released."""
@@ -168,6 +177,8 @@ class Submitter(Thread):
             if step.id >= 0 and job.in_flight > most_in_flight:
                 job.submitter = self
                 yield self.sleep(NEVER)
+            if job.failed:
+                return
             # A runtime only needs a join while several of its predecessors are unfinished.
             step.counted = step.id >= 0 or step.waits > 2 or step.form is not JOIN_FORM
             if step.counted:
@@ -180,3 +191,5 @@ class Submitter(Thread):
                 yield due
             if step.counted and self.blocks_for(self._submit_s):
                 yield self.until
+        job.is_submitted = True
+        releaser.retire_if_over(job)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from mypy_extensions import i64
 
-from simdla.engine.jobs import IN_POOL, NOT_QUEUED, ON_CPU, ON_GPU, Task
+from simdla.engine.calendar import NEVER
+from simdla.engine.jobs import IN_POOL, NOT_QUEUED, ON_CPU, ON_GPU, PARKED, Task
 from simdla.engine.policy import Policy
 from simdla.engine.queues import Queue
 from simdla.engine.workers import Worker
@@ -20,11 +21,15 @@ class Dispatcher:
         self.view.pools = [Queue(policy.by_priority) for _ in range((ON_CPU | ON_GPU) + 1)]
         self.queued: i64 = 0  # ready tasks that no worker has taken
         self.busy_cores: i64 = 0  # those that are running a kernel
+        self.parked: list[Task] = []
         self._arrivals: i64 = 0
 
     def place(self, task: Task, releaser: i64) -> None:
         """Ask the policy where a ready task goes. Nothing changes there until `queue`."""
         view = self.view
+        if len(task.form.teams) == 0:
+            task.worker = PARKED
+            return
         view.releaser = releaser
         chosen = self.policy.place(task.id)
         if chosen is None:
@@ -34,7 +39,16 @@ class Dispatcher:
         if self.policy.data_aware:
             task.expected_wait = view.transfer_time(task.id, task.worker)
 
+    def confirm(self, task: Task, releaser: i64) -> None:
+        """Place a task anew if workers have left or come back since `place`."""
+        worker = task.worker
+        if worker == PARKED or (worker >= 0 and not self.view.workers[worker].in_service):
+            self.place(task, releaser)
+
     def queue(self, task: Task) -> None:
+        if task.worker == PARKED:
+            self.parked.append(task)
+            return
         view = self.view
         policy = self.policy
         task.ready = view.calendar.now
@@ -63,6 +77,26 @@ class Dispatcher:
                 if view.workers[index].call():
                     break
 
+    def place_again(self, task: Task) -> None:
+        """Take back a task that is not queued, since the worker that it had is out of service."""
+        task.unbind()
+        task.thread = None
+        task.taken = NEVER
+        task.ranked = False
+        task.aborted = False
+        task.disturbed = False
+        if not task.job.failed:
+            self.place(task, -1)
+            self.queue(task)
+
+    def unqueue(self, task: Task) -> None:
+        if task.queue == IN_POOL:
+            self.view.pools[task.form.devices].remove(task)
+            task.queue = NOT_QUEUED
+        else:
+            self.view.workers[task.queue].dequeue(task)
+        self.queued -= 1
+
     def forget(self, task: Task) -> None:
         """Let an ended task be freed, which is cheapest while it is still in the cache."""
         job = task.job
@@ -77,18 +111,18 @@ class Dispatcher:
     def pop(self, worker: Worker) -> Task | None:
         """Ask the policy for a worker's next task."""
         worker.found_work = False
-        chosen = self.policy.pick(worker.index) if self.queued > 0 else None
-        worker.wants_work = chosen is None
-        if chosen is None:
-            return None
         view = self.view
-        task = view.tasks[chosen]
-        if task.queue == IN_POOL:
-            view.pools[task.form.devices].remove(task)
-            task.queue = NOT_QUEUED
-        else:
-            view.workers[task.queue].dequeue(task)
-        self.queued -= 1
+        while True:
+            chosen = self.policy.pick(worker.index) if self.queued > 0 else None
+            worker.wants_work = chosen is None
+            if chosen is None:
+                return None
+            task = view.tasks[chosen]
+            self.unqueue(task)
+            if not task.job.failed:
+                break
+            # A failed job's tasks stay queued until here, since the policy may have lists of them.
+            self.policy.finished(task.id, worker.index)
         task.worker = worker.index
         task.thread = worker
         task.sought = worker.awake_since

@@ -37,6 +37,12 @@ class Driver(Worker):
         settings = machine.runtime
         coherence = dispatcher.coherence
         self.fetching: Task | None = None  # taken, and waiting for its inputs
+        self.launching: Task | None = None  # between those and these
+        self.launched: list[Task] = []  # on a GPU: running, or in line behind the one that is
+        self.running: Task | None = None  # on a core
+        self.slowness = 1.0  # the factor on its kernels' times
+        self.busy_s = 0.0  # spent on the kernels that have ended
+        self.is_vacant = False  # out of service, and its memory is empty
         self._dispatcher = dispatcher
         self._coherence = coherence
         self._releaser = Releaser(dispatcher, index, settings)
@@ -58,13 +64,15 @@ class Driver(Worker):
         while True:
             self.signalled = False
             task = self.fetching
-            if task is not None and task.missing == 0:
+            if task is not None and task.missing == 0 and self._can_start(task):
                 self._accept_inputs(task)
                 self._announce_start(task)
                 self._dispatcher.busy_cores += 1
                 idle = max(self._full_load - self._dispatcher.busy_cores, 0)
                 self._run(task, self.calendar.now, 1.0 - self._relief * float(idle))
+                self.running = task
                 yield task.end
+                self.running = None
                 self._dispatcher.busy_cores -= 1
                 for due in self._finish(task):
                     yield due
@@ -82,19 +90,23 @@ class Driver(Worker):
 
     def drive_gpu(self) -> Iterator[float]:
         """As for a core, but kernels run without the thread, which prepares the next meanwhile."""
-        launched: list[Task] = []
+        launched = self.launched
         while True:
             self.signalled = False
             task = self.fetching
-            if task is not None and task.missing == 0:
+            if task is not None and task.missing == 0 and self._can_start(task):
                 self._accept_inputs(task)
                 if len(launched) == 0:
                     self._announce_start(task)
                 if self.blocks_for(self._launch_s):
+                    self.launching = task
                     yield self.until
+                    self.launching = None
                 free_at = launched[-1].end if len(launched) > 0 else 0.0
                 self._run(task, max(self.calendar.now, free_at), 1.0)
                 launched.append(task)
+                if task.aborted:
+                    task.start = task.end = self.calendar.now
             if len(launched) > 0 and launched[0].end <= self.calendar.now:
                 for due in self._finish(launched.pop(0)):
                     yield due
@@ -110,7 +122,11 @@ class Driver(Worker):
             if self._own.has_work():
                 for due in self._own.serve():
                     yield due
-            if self.fetching is None and len(launched) < self._depth and self._take():
+            is_free = self.fetching is None and len(launched) < self._depth
+            if not self.in_service:
+                self._wind_down()
+                is_free = False
+            if is_free and self._take():
                 if self.blocks_for(self._fetch_inputs()):
                     yield self.until
             elif not self.signalled:
@@ -125,6 +141,60 @@ class Driver(Worker):
         task.missing = 0
         for slot in task.form.slots:
             self._coherence.fetch(task, task.copies[slot.position], slot.mode, via_host)
+
+    def held(self) -> list[Task]:
+        """The tasks that it has taken and not finished."""
+        others = (self.running, self.launching, self.fetching)
+        return self.launched + [task for task in others if task is not None]
+
+    def set_slowness(self, slowness: float) -> None:
+        """Change the factor on its kernels' times, for what is left of those begun too."""
+        now = self.calendar.now
+        stretch = slowness / self.slowness
+        self.slowness = slowness
+        running = self.running
+        for task in self.launched if running is None else [running]:
+            if task.start > now:
+                task.start = now + (task.start - now) * stretch
+            if task.end > now:
+                task.end = now + (task.end - now) * stretch
+        if running is not None:
+            self.calendar.move(self, running.end)
+        self.wake()
+
+    def _can_start(self, task: Task) -> bool:
+        """Whether a task that waits for no request has its inputs, as it does but for crashes."""
+        if not task.disturbed:
+            return True
+        self.signalled = True
+        if task.aborted or task.job.failed:
+            self.fetching = None
+            self.note_started(task)
+            self._give_up(task)
+        else:
+            task.disturbed = False
+            self.request_inputs(task, False)
+        return False
+
+    def _give_up(self, task: Task) -> None:
+        """Let go of a task that did not run to its end here, or whose job has failed."""
+        self._hold_operands(task, -1)
+        if task.job.retired:
+            for copy in task.copies:
+                self._coherence.free(copy.tile)
+        self.note_finished(task)
+        self._dispatcher.policy.finished(task.id, self.index)
+        self._dispatcher.place_again(task)
+        self._dispatcher.call_waiting()
+
+    def _wind_down(self) -> None:
+        """Out of service, a GPU ends what it holds, then writes back and frees its memory."""
+        self.found_work = False
+        self.wants_work = False
+        if not self.is_vacant and len(self.held()) == 0 and self._own.vacate():
+            self.is_vacant = True
+            self.signalled = False
+            self.calendar.interrupted = True
 
     def _take(self) -> bool:
         self.fetching = self._dispatcher.pop(self)
@@ -167,7 +237,7 @@ class Driver(Worker):
         self._dispatcher.policy.started(task.id, self.index)
 
     def _run(self, task: Task, start: float, scale: float) -> None:
-        seconds = task.duration(self.index) * scale
+        seconds = task.duration(self.index) * scale * self.slowness
         first_call = task.form.first_call[self.index]
         if first_call != 0.0 and task.form.kernel not in self._warm:
             self._warm.add(task.form.kernel)
@@ -177,6 +247,10 @@ class Driver(Worker):
 
     def _finish(self, task: Task) -> Iterator[float]:
         """Hand on the task's locks, tell the policy, then release its successors."""
+        self.busy_s += task.end - task.start
+        if task.aborted or task.job.failed:
+            self._give_up(task)
+            return
         releaser = self._releaser
         releaser.cause = task.id
         self._hold_operands(task, -1)
@@ -198,7 +272,7 @@ class Driver(Worker):
             self._dispatcher.forget(task)
         job.unfinished -= 1
         job.latest_end = max(job.latest_end, task.end)
-        if job.unfinished == 0:
+        if job.unfinished == 0 and not job.failed:
             self._done.append(job)
             self.calendar.interrupted = True
             yield self.calendar.now

@@ -25,6 +25,7 @@ ON_GPU: Final = 2
 # Where a ready task is queued, if not with a worker.
 IN_POOL: Final = -1
 NOT_QUEUED: Final = -2
+PARKED: Final = -3  # every worker that can run it is out of service
 
 
 class Team:
@@ -62,7 +63,8 @@ class Form:
         self.commuting = [slot for slot in self.slots if slot.commutes]
         self.has_scratch = SCRATCH in modes
         self.devices: i64 = 0
-        self.workers: list[int] = []  # those that can run it
+        self.workers: list[int] = []  # those in service that can run it
+        self._memories: list[int] = []  # per worker
         self.teams: list[Team] = []  # the same, in runs of alike workers
         # Per worker. Schedulers see only `expected`, which is NEVER where it cannot run.
         self.expected: list[float] = []
@@ -73,19 +75,35 @@ class Form:
     def add_worker(
         self, memory: i64, expected: float, seconds: float, spread: float, first_call: float
     ) -> None:
-        worker = len(self.expected)
         if expected != NEVER:
             self.devices |= ON_CPU if memory == HOST else ON_GPU
-            self.workers.append(worker)
-            last = self.teams[-1] if len(self.teams) > 0 else None
-            if last is not None and last.would_take(worker, memory, expected):
-                last.stop += 1
-            else:
-                self.teams.append(Team(worker, memory, expected))
+            self._enlist(len(self.expected), memory, expected)
+        self._memories.append(memory)
         self.expected.append(expected)
         self.seconds.append(seconds)
         self.spread.append(spread)
         self.first_call.append(first_call)
+
+    def restrict(self, memories: list[Memory]) -> None:
+        """List only the workers whose memory is in service."""
+        self.workers = []
+        self.teams = []
+        for worker, memory in enumerate(self._memories):
+            if self.expected[worker] != NEVER and memories[memory].in_service:
+                self._enlist(worker, memory, self.expected[worker])
+
+    def mean(self) -> float:
+        """Its expected time over all the workers that can run it, in service or not."""
+        times = [seconds for seconds in self.expected if seconds != NEVER]
+        return sum(times, 0.0) / len(times)
+
+    def _enlist(self, worker: i64, memory: i64, expected: float) -> None:
+        self.workers.append(worker)
+        last = self.teams[-1] if len(self.teams) > 0 else None
+        if last is not None and last.would_take(worker, memory, expected):
+            last.stop += 1
+        else:
+            self.teams.append(Team(worker, memory, expected))
 
 
 JOIN_FORM: Final = Form("", [])
@@ -115,9 +133,9 @@ class Task(Entry):
         self.counted = True  # false for a join that proved needless, which costs nothing
         self.prefetched = False
         self.ranked = False  # it has been entered in a `Ranking`
-        self.next_lock: i64 = (
-            0  # it holds, or waits for, all the locks it needs on tiles before this
-        )
+        self.disturbed = False  # a crash has voided requests that it was waiting for
+        self.aborted = False  # the GPU that had taken it has crashed
+        self.next_lock: i64 = 0  # it holds, or waits for, its locks on the tiles before this
         self.queue: i64 = NOT_QUEUED
         self.arrival: i64 = 0  # its rank among the tasks that became ready
         self.expected_wait = 0.0  # for its inputs, as reckoned when it was placed
@@ -221,7 +239,7 @@ class Job:
         self.flow = flow
         self.forms = forms
         self.uses_priorities = uses_priorities
-        self.first_id = first_id  # ids are unique over the jobs of an engine
+        self.first_id = first_id  # ids are unique over the jobs that have not retired
         self.luck: list[float] = []  # per task, a standard normal draw; empty without noise
         self.start = now
         self.end = NEVER  # of its last task
@@ -230,6 +248,10 @@ class Job:
         self.in_flight: i64 = 0  # submitted and unfinished steps
         self.submitter: Thread | None = None  # set while it waits for the window
         self.resume_at: i64 = 0  # the `in_flight` at which it goes on
+        self.is_submitted = False  # wholly
+        self.failure = ""  # why it cannot end
+        self.failed = False
+        self.retired = False  # it has nothing left to do, so its tiles are freed as they fall idle
         self.transfers: list[TransferRow] = []
         self.rows = [TaskRow()] * self.unfinished  # each is replaced when its task ends
         self.buffers: list[Buffer] = []

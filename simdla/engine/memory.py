@@ -151,6 +151,7 @@ class Memory:
         self.newest: Copy | None = None
         self.first_dirty: Copy | None = None  # those before it were clean when last looked at
         self.reclaiming = False  # its driver is evicting, and allocates nothing else meanwhile
+        self.in_service = True
         self.starved = False  # a fetch found no room
         self.chunk_ready = 0.0  # when the allocation of the latest chunk is over
         self.unserved: i64 = 0  # the queued and running requests that its threads serve
@@ -160,6 +161,7 @@ class Memory:
         self._small_buffer: int = machine.runtime.small_buffer_bytes
         self._chunk: int = machine.runtime.chunk_bytes
         self._left_in_chunks = 0
+        self._spares: dict[int, int] = {}  # by size, the buffers that finished jobs have left
 
     def has_room(self, size: int) -> bool:
         return self.capacity < 0 or self.used + size <= self.capacity
@@ -167,7 +169,11 @@ class Memory:
     def carve(self, size: int) -> int:
         """Return how many bytes to ask the system for: none while a chunk has room."""
         if size > self._small_buffer:
-            return size
+            spares = self._spares.get(size, 0)
+            if spares == 0:
+                return size
+            self._spares[size] = spares - 1
+            return 0
         units = _in_units(size)
         if units <= self._left_in_chunks:
             self._left_in_chunks -= units
@@ -181,6 +187,11 @@ class Memory:
             return True
         self._left_in_chunks += _in_units(size)
         return False
+
+    def recycle(self, size: int) -> None:
+        """Keep a buffer for a later job, which then pays nothing for it."""
+        if self.give_back(size):
+            self._spares[size] = self._spares.get(size, 0) + 1
 
     def add(self, copy: Copy, now: float) -> None:
         """Give a copy a buffer."""

@@ -110,6 +110,24 @@ class Mover:
                     out_of_memory = len(refused) > 0
                     self._put_back(refused)
 
+    def vacate(self) -> bool:
+        """Write back and drop what can be; return whether the memory is now empty."""
+        memory = self.memory
+        copy = memory.oldest
+        while copy is not None:
+            newer = copy.newer
+            if copy.is_owner:
+                if copy.tile.writers == 0 and not _is_leaving(copy):
+                    self.coherence.write_back(copy.tile, FETCH)
+            elif copy.pins == 0:
+                copy.wanted = 0
+                memory.drop(copy, self.calendar.now)
+                memory.give_back(copy.size)
+            copy = newer
+        # Other GPUs may still be copying from here, and wake a starved driver when they are done.
+        memory.starved = memory.oldest is not None
+        return memory.oldest is None and memory.unserved == 0
+
     def _can_start(self, channel: Channel) -> bool:
         for urgency, queue in enumerate(channel.queues):
             if queue.size > 0 and len(channel.running) < self._limits[urgency]:
@@ -238,7 +256,7 @@ class Mover:
                 request = self.coherence.write_back(copy.tile, FETCH)
                 while request in copy.tile.requests:
                     yield from self._serve_while_blocked()
-                if not copy.is_evictable(False) or copy.is_owner:
+                if copy.buffer is None or copy.is_owner or not copy.is_evictable(False):
                     continue
             memory.drop(copy, self.calendar.now)
             wanted -= copy.tile.size
@@ -256,6 +274,14 @@ class Mover:
         yield from self.serve()
         if not self.thread.signalled:
             yield self.thread.sleep(NEVER)
+
+
+def _is_leaving(copy: Copy) -> bool:
+    """Whether it is being written back, and not merely when the bus is idle."""
+    for request in copy.tile.requests:
+        if request.source is copy and request.target.memory.is_host and request.urgency == FETCH:
+            return True
+    return False
 
 
 def _any_running(channels: list[Channel]) -> bool:

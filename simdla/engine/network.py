@@ -98,6 +98,12 @@ class Network(Actor):
             self._start(transfer)
             self.calendar.hasten(self, transfer.flows_at)
 
+    def set_capacity(self, link: int, capacity: float) -> None:
+        """Change a link's bytes per second from now on, for transfers under way too."""
+        self._capacities[link] = capacity
+        self._sharings.clear()
+        self.calendar.hasten(self, self.calendar.now)
+
     def resume(self) -> float:
         now = self.calendar.now
         flowing = self._flowing

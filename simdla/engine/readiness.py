@@ -30,18 +30,18 @@ def unreadiness(task: Task, memory: i64) -> tuple[int, int, int]:
 class Candidate:
     """A task in a `Ranking`, with its `unreadiness` when that was last measured."""
 
-    def __init__(self, ranking: Ranking, task: Task, priority: i64, slot: i64) -> None:
+    def __init__(self, ranking: Ranking, task: Task, priority: i64) -> None:
         self.ranking = ranking
         self.task = task
         self.priority = priority
         self.arrival = task.arrival
-        self.slot = slot  # its index in the heap
+        self.slot: i64 = 0  # its index in the heap
         self.absent = -1
         self.unsent = -1
         self.unplaced = -1
 
     def is_queued(self) -> bool:
-        return self.task.level is not None
+        return self.task.level is not None and self.task.arrival == self.arrival
 
     def measure(self, memory: i64) -> bool:
         """Bring it up to date, and return whether that changed anything."""
@@ -77,6 +77,8 @@ class Ranking:
     def readiest(self) -> Task:
         """The answer of `View.readiest`. The queue must not be empty."""
         self._follow_progress()
+        if len(self._heap) > 4 * self._queue.size + 64:
+            self._drop_taken()
         self._enter_newcomers()
         heap = self._heap
         while True:
@@ -89,6 +91,18 @@ class Ranking:
                 self._settle(top)
             else:
                 return top.task
+
+    def _drop_taken(self) -> None:
+        """Those that never reach the top would keep the jobs of a long stream alive."""
+        queued = [candidate for candidate in self._heap if candidate.is_queued()]
+        self._heap.clear()
+        for candidate in queued:
+            self._enter(candidate)
+
+    def _enter(self, candidate: Candidate) -> None:
+        candidate.slot = len(self._heap)
+        self._heap.append(candidate)
+        self._settle(candidate)
 
     def _follow_progress(self) -> None:
         memory = self._memory
@@ -110,10 +124,9 @@ class Ranking:
         task = cast("Task | None", level.last)
         while task is not None and not task.ranked:
             task.ranked = True
-            candidate = Candidate(self, task, level.priority, len(self._heap))
+            candidate = Candidate(self, task, level.priority)
             candidate.measure(memory)
-            self._heap.append(candidate)
-            self._settle(candidate)
+            self._enter(candidate)
             for copy in task.copies:
                 if copy.candidates is None:
                     copy.candidates = [candidate]

@@ -96,7 +96,8 @@ class Request(Entry):
         self.sibling: Request | None = None  # the next older of its task's unfinished requests
         self.urgency: i64 = IDLE
         self.pins_target = False
-        self.cancelled = False  # its task found the copy valid without it
+        self.cancelled = False  # it is not needed, and ends when its turn comes
+        self.void = False  # cancelled by a crash, so its source may hold nothing
         self.rides = False  # it ends with another request that loads the same copy
         self.prefetches: i64 = 0  # how many tasks it prefetches for
         self.blockers: i64 = 0  # the requests that must end before it is queued

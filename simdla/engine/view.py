@@ -34,16 +34,15 @@ class View:
         # a worker never has to search past tasks that it cannot run.
         self.pools: list[Queue[Task]] = []
         self.placing = -1  # the task that a policy in Python is being asked to place
-        self.releaser: i64 = (
-            -1
-        )  # the worker whose thread makes a task ready; -1 for the application's
+        self.releaser: i64 = -1  # the worker that makes a task ready; -1 for the application
+        self.gpus_in_service: i64 = len(machine.memories) - 1
         self._rankings: dict[int, Ranking] = {}  # by worker
 
     def capable(self, task: i64) -> list[int]:
         return self.tasks[task].form.workers
 
     def can_run(self, task: i64, worker: i64) -> bool:
-        return self.tasks[task].form.expected[worker] != NEVER
+        return self.tasks[task].form.expected[worker] != NEVER and self.workers[worker].in_service
 
     def duration(self, task: i64, worker: i64) -> float:
         return self.tasks[task].form.expected[worker]

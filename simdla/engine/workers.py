@@ -36,6 +36,7 @@ class Worker(Thread):
         self.crew = crew
         crew.size += 1
         self.queue: Queue[Task] = Queue(by_priority)
+        self.in_service = True
         self.wants_work = True  # it last asked for a task in vain, and has not been called since
         self.found_work = False  # it got a task when it last asked
         self.unstarted: i64 = 0  # tasks placed here or taken, and not started

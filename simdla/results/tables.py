@@ -23,7 +23,7 @@ def task_forms(plan: Plan) -> NDArray[np.intp]:
     return _pick(flow.form, flow.step_of_task, np.intp)
 
 
-def tasks(plan: Plan, record: Record) -> pd.DataFrame:
+def tasks(plan: Plan, record: Record, *, zero: float | None = None) -> pd.DataFrame:
     flow, workers = plan.graph._flow, plan.machine.workers
     forms = task_forms(plan)
     worker = np.array(record.worker, dtype=np.intp)
@@ -32,33 +32,33 @@ def tasks(plan: Plan, record: Record) -> pd.DataFrame:
         "kernel": _pick([call.name for call in flow.calls], forms),
         "worker": _pick([each.name for each in workers], worker),
         "device": _pick([each.device for each in workers], worker),
-        "start": _times(record, record.start),
-        "end": _times(record, record.end),
+        "start": _times(record, record.start, zero),
+        "end": _times(record, record.end, zero),
         "flops": _pick([call.flops for call in flow.calls], forms, float),
         "bytes": _pick([call.bytes for call in flow.calls], forms, float),
         "variant": _pick([call.kernel.variant for call in flow.calls], forms),
         "precision": _pick([call.precision for call in flow.calls], forms),
         "priority": np.array([flow.priority[step] for step in flow.step_of_task]),
         "origin": _pick(origin, forms * len(workers) + worker),
-        "submitted": _times(record, record.submitted),
-        "ready": _times(record, record.ready),
-        "taken": _times(record, record.taken),
-        "fetched": _times(record, record.fetched),
+        "submitted": _times(record, record.submitted, zero),
+        "ready": _times(record, record.ready, zero),
+        "taken": _times(record, record.taken, zero),
+        "fetched": _times(record, record.fetched, zero),
     }
     return pd.DataFrame(columns).rename_axis("task")
 
 
-def transfers(plan: Plan, record: Record) -> pd.DataFrame:
+def transfers(plan: Plan, record: Record, *, zero: float | None = None) -> pd.DataFrame:
     flow, memories, paths = plan.graph._flow, plan.machine.memories, plan.machine.paths
     columns = {
         "tile": _pick(flow.tile_names, record.transfer_tile),
         "source": _pick([memories[p.source].name for p in paths], record.transfer_path),
         "destination": _pick([memories[p.destination].name for p in paths], record.transfer_path),
-        "start": _times(record, record.transfer_start),
-        "end": _times(record, record.transfer_end),
+        "start": _times(record, record.transfer_start, zero),
+        "end": _times(record, record.transfer_end, zero),
         "bytes": _pick(flow.tile_bytes, record.transfer_tile, np.int64),
         "kind": _pick(URGENCY_NAMES, record.transfer_urgency),
-        "queued": _times(record, record.transfer_queued),
+        "queued": _times(record, record.transfer_queued, zero),
     }
     return pd.DataFrame(columns).rename_axis("transfer")
 
@@ -145,5 +145,6 @@ def _pick(
     return np.array(values, dtype=dtype)[np.asarray(indices, dtype=np.intp)]
 
 
-def _times(record: Record, column: list[float]) -> NDArray[np.float64]:
-    return np.subtract(column, record.began, dtype=np.float64)
+def _times(record: Record, column: list[float], zero: float | None = None) -> NDArray[np.float64]:
+    """Counted from `zero`, by default the job's submission."""
+    return np.subtract(column, record.began if zero is None else zero, dtype=np.float64)

@@ -128,6 +128,7 @@ class Scheduler:
 
     def _attach(self, state: engine.View, *, seed: int) -> Policy:
         """Bind this copy to a run, and return what the engine is to call."""
+        self._is_set_up = False
         self.view = View(state)
         self.random = random.Random(seed)
         policy = self._inner = self._compiled(state, seed)
@@ -147,7 +148,8 @@ class Scheduler:
 
     def _on_submitted(self, tasks: range) -> list[int] | None:
         try:
-            if tasks.start == 0:
+            if not self._is_set_up:
+                self._is_set_up = True
                 self.setup()
             self.submitted(tasks)
             if not self._overrides("priority"):

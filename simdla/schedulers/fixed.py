@@ -43,6 +43,7 @@ class Fixed(Scheduler):
     def submitted(self, tasks: range) -> None:
         if callable(self._placement):
             return
+        tasks = range(len(tasks))
         if odd := sorted(set(tasks) ^ set(self._placement), key=str):
             problem = "has no worker" if odd[0] in tasks else "is not in the graph"
             raise SimdlaError(
@@ -52,11 +53,16 @@ class Fixed(Scheduler):
 
     def place(self, task: int) -> int | None:
         placement = self._placement
-        worker = placement(task) if callable(placement) else placement[task]
+        number = task - self.view.graph_tasks(task).start
+        worker = placement(number) if callable(placement) else placement[number]
         if worker is None:
             raise SimdlaError("the placement gives it no worker.")
         if not isinstance(worker, str):
             return worker
         if worker not in self._workers:
             raise unknown_name("worker", worker, self._workers)
-        return min(self._workers[worker], key=lambda each: self.view.end_time(task, each))
+        view = self.view
+        return min(
+            self._workers[worker],
+            key=lambda each: (not view.can_run(task, each), view.end_time(task, each)),
+        )

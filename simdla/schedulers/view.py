@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from statistics import fmean
 from typing import NamedTuple
 
 from simdla.engine import view as engine
@@ -90,6 +89,11 @@ class View:
         state = self._task(task)
         return state.job.flow.priority_of(state.step)
 
+    def graph_tasks(self, task: int) -> range:
+        """All the tasks of the graph that this one is in. Under a `Runtime` there are several."""
+        job = self._task(task).job
+        return range(job.first_id, job.first_id + len(job.graph))
+
     def successors(self, task: int) -> tuple[int, ...]:
         """The tasks that wait directly for this one."""
         job = self._task(task).job
@@ -105,7 +109,8 @@ class View:
         state = self._task(task)
         job = state.job
         if job not in self._ranks:
-            means = [fmean(form.expected[each] for each in form.workers) for form in job.forms]
+            self._ranks = {old: ranks for old, ranks in self._ranks.items() if not old.retired}
+            means = [form.mean() for form in job.forms]
             self._ranks[job] = paths.upward_ranks(job.flow, means, 0.0)
         return self._ranks[job][state.step]
 
@@ -124,7 +129,7 @@ class View:
         )
 
     def capable(self, task: int) -> tuple[int, ...]:
-        """The workers that can run a task."""
+        """The workers that can run a task, leaving out any that is out of service."""
         return tuple(self._state.capable(self._checks.task(task)))
 
     def can_run(self, task: int, worker: int) -> bool:

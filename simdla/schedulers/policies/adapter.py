@@ -30,7 +30,7 @@ class Checks:
 
     def able_worker(self, task: int, worker: object) -> int:
         index = self.worker(worker)
-        if not self._view.can_run(task, index):
+        if self._view.duration(task, index) == NEVER:
             name = self._view.machine.workers[index].name
             raise SimdlaError(
                 f"worker {index} ({name}) cannot run {self.describe(task)}. "

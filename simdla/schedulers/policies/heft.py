@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 
 from simdla.engine.calendar import NEVER
-from simdla.engine.jobs import Form, Job, Task
+from simdla.engine.jobs import Job, Task
 from simdla.engine.policy import Policy
 from simdla.engine.view import View
 from simdla.graph.paths import upward_ranks
@@ -27,6 +27,11 @@ class Agenda:
             while max(self._starts[gap], ready) + seconds > self._ends[gap]:
                 gap += 1
         return max(self._starts[gap], ready)
+
+    def forget_before(self, now: float) -> None:
+        past = bisect_left(self._ends, now)
+        del self._starts[:past]
+        del self._ends[:past]
 
     def book(self, start: float, end: float, shortest: float) -> None:
         """Fill part of a gap, and forget what is left of it if no task would fit there."""
@@ -61,7 +66,11 @@ class Planned(Policy):
         flow = job.flow
         if len(self._agendas) == 0:
             self._agendas = [Agenda(0.0) for _ in view.workers]
-        means = [_mean(form) for form in job.forms]
+        if any(len(form.teams) == 0 for form in job.forms):
+            return None
+        for agenda in self._agendas:
+            agenda.forget_before(job.start)
+        means = [form.mean() for form in job.forms]
         ranks = upward_ranks(flow, means, self._mean_seconds_per_byte())
         shortest = min([team.expected for form in job.forms for team in form.teams])
         ready = [job.start] * len(job.steps)
@@ -84,7 +93,11 @@ class Planned(Policy):
         return priorities
 
     def place(self, task: int) -> int | None:
-        return self._workers.pop(task)
+        planned = self._workers.pop(task, -1)
+        if planned >= 0 and self.view.can_run(task, planned):
+            return planned
+        # A GPU has gone out of service, which no plan foresees.
+        return self.view.best_worker(task, 1.0, 0.0, True, False)
 
     def _plan(
         self, task: Task, ready: float, arrivals: list[list[float]], shortest: float
@@ -136,7 +149,3 @@ class Planned(Policy):
                 rate = coherence.expected_copy(a, b, 1) - coherence.expected_copy(a, b, 0)
                 total += counts[a] * counts[b] * rate
         return total / (workers * workers)
-
-
-def _mean(form: Form) -> float:
-    return sum([form.expected[worker] for worker in form.workers], 0.0) / len(form.workers)

@@ -7,7 +7,6 @@ from simdla.engine.jobs import ON_CPU, ON_GPU, Form, Job
 from simdla.engine.policy import Policy
 from simdla.engine.queues import Entry, Queue
 from simdla.engine.view import View
-from simdla.platform.machine import HOST
 
 
 class Ticket(Entry):
@@ -37,15 +36,20 @@ class ByAcceleration(Policy):
     def __init__(self, name: str, view: View) -> None:
         super().__init__(name, view)
         self.wake_all = True
-        self._gpus = len(view.machine.memories) - 1
         self._rising: list[Bucket] = []
         self._falling: list[Bucket] = []
         self._by_kind: dict[tuple[float, int], Bucket] = {}
         self._by_form: dict[Form, Bucket] = {}
+        self._jobs: list[Job] = []  # those whose forms are in there
 
     def submitted(self, job: Job) -> list[int] | None:
+        for old in self._jobs:
+            if old.retired:  # Even if it has failed, none of its tasks will be placed again.
+                for form in old.forms:
+                    del self._by_form[form]
+        self._jobs = [old for old in self._jobs if not old.retired] + [job]
         for form in job.forms:
-            kind = _acceleration(form), form.devices
+            kind = _acceleration(form, len(self.view.machine.memories) - 1), form.devices
             if kind not in self._by_kind:
                 self._by_kind[kind] = Bucket(*kind)
             self._by_form[form] = self._by_kind[kind]
@@ -60,20 +64,20 @@ class ByAcceleration(Policy):
 
     def pick(self, worker: int) -> int | None:
         device = self.view.workers[worker].device
+        gpus = self.view.gpus_in_service
         for bucket in self._falling if device == ON_GPU else self._rising:
             ticket = bucket.tickets.head()
             if ticket is None or not bucket.devices & device:
                 continue
             is_slower = device == ON_CPU and bucket.acceleration > 1
-            if not is_slower or float(bucket.tickets.size) >= bucket.acceleration * self._gpus:
+            if not is_slower or float(bucket.tickets.size) >= bucket.acceleration * float(gpus):
                 bucket.tickets.remove(ticket)
                 return ticket.task
         return None
 
 
-def _acceleration(form: Form) -> float:
+def _acceleration(form: Form, gpus: int) -> float:
     """By the fastest worker of each kind; 0 if only cores can run it, NEVER if only GPUs."""
     if form.devices != ON_CPU | ON_GPU:
         return 0.0 if form.devices == ON_CPU else NEVER
-    on_cpu = min([team.expected for team in form.teams if team.memory == HOST])
-    return on_cpu / min([team.expected for team in form.teams if team.memory != HOST])
+    return min(form.expected[gpus:]) / min(form.expected[:gpus])

@@ -1,0 +1,154 @@
+"""Taking a GPU out of service, gently or by a crash, and bringing it back."""
+
+from __future__ import annotations
+
+from simdla.engine.calendar import NEVER
+from simdla.engine.core import Engine
+from simdla.engine.drivers import Driver
+from simdla.engine.jobs import Job
+from simdla.engine.memory import Memory, Tile
+from simdla.engine.requests import FETCH
+from simdla.graph.flow import WRITES
+
+
+def drain(engine: Engine, worker: int) -> None:
+    """Give its queue to the others. Its driver ends the tasks in hand, then empties its memory."""
+    driver = engine.drivers[worker]
+    memory = engine.coherence.memories[driver.memory]
+    for job in engine.unretired:
+        for tile in job.tiles:
+            for request in tile.requests:
+                is_begun = request.rides or request.target.loader is request
+                if request.target.memory is memory and request.urgency != FETCH and not is_begun:
+                    request.cancelled = True
+    _leave_service(engine, driver)
+
+
+def crash(engine: Engine, worker: int) -> None:
+    """Lose its memory and its kernels now. Jobs fail if they need a tile that was only there."""
+    driver = engine.drivers[worker]
+    memory = engine.coherence.memories[driver.memory]
+    name = engine.machine.workers[worker].name
+    now = engine.calendar.now
+    failures: list[tuple[Job, str]] = []
+    for job in engine.running:
+        lost = [] if job.failed or job.unfinished == 0 else _needed_and_only_in(job, memory)
+        if len(lost) > 0:
+            more = f" and {len(lost) - 1} more" if len(lost) > 1 else ""
+            tiles = f"{job.flow.tile_names[lost[0]]}{more}"
+            failures.append((job, f"{name} crashed at {now:.6g} s with the only copy of {tiles}"))
+    for tile in _tiles_in_use(engine, memory):
+        tile.set_valid(tile.valid & ~memory.bit)
+        if _involves(tile, memory):
+            _void_requests(tile)
+    for task in driver.held():
+        task.aborted = task.disturbed = True
+        task.start = min(task.start, now)
+        task.end = min(task.end, now)
+    for job, failure in failures:
+        abandon(engine, job, failure)
+    _leave_service(engine, driver)
+
+
+def abandon(engine: Engine, job: Job, failure: str) -> None:
+    """Fail a job. Its kernels that are running go on to their end, to no purpose."""
+    for tile in job.all_tiles():
+        _void_requests(tile)
+    for driver in engine.drivers:
+        task = driver.fetching
+        if task is not None and task.job is job:
+            task.disturbed = True
+        driver.wake()
+    engine.fail(job, failure)
+
+
+def abandon_stuck(engine: Engine) -> None:
+    """Fail the jobs that wait for a GPU which will not come back."""
+    workers = engine.machine.workers
+    absent = ", ".join([workers[each.index].name for each in engine.drivers if not each.in_service])
+    for job in engine.running:
+        abandon(engine, job, f"its tasks wait for {absent}, which nothing will restore")
+
+
+def restore(engine: Engine, worker: int) -> None:
+    """Put it back in service. Tasks that are queued elsewhere stay there."""
+    driver = engine.drivers[worker]
+    driver.is_vacant = False
+    _set_service(engine, driver, True)
+    parked = engine.dispatcher.parked
+    engine.dispatcher.parked = []
+    for task in parked:
+        engine.dispatcher.place_again(task)
+
+
+def _leave_service(engine: Engine, driver: Driver) -> None:
+    _set_service(engine, driver, False)
+    for task in driver.queue.entries():
+        engine.dispatcher.unqueue(task)
+        engine.dispatcher.place_again(task)
+
+
+def _set_service(engine: Engine, driver: Driver, in_service: bool) -> None:
+    memories = engine.coherence.memories
+    if driver.in_service != in_service:
+        engine.view.gpus_in_service += 1 if in_service else -1
+    driver.in_service = memories[driver.memory].in_service = in_service
+    for job in engine.running:
+        for form in job.forms:
+            form.restrict(memories)
+    for each in engine.drivers:
+        each.wake()
+
+
+def _tiles_in_use(engine: Engine, memory: Memory) -> list[Tile]:
+    """Those of the running jobs, and those of finished ones that are still in this memory."""
+    tiles = [tile for job in engine.running for tile in job.all_tiles()]
+    copy = memory.oldest
+    while copy is not None:
+        tiles.append(copy.tile)
+        copy = copy.newer
+    return tiles
+
+
+def _needed_and_only_in(job: Job, memory: Memory) -> list[int]:
+    """The lost tiles that a task will read, or that are among the job's results."""
+    flow = job.flow
+    lost = [int(tile.index) for tile in job.tiles if tile.valid == memory.bit]
+    next_mode: dict[int, int] = {}
+    if len(lost) > 0:
+        for task, row in enumerate(job.rows):
+            if row.end == NEVER:
+                step = flow.step_of_task[task]
+                for tile, mode in zip(
+                    flow.tiles_of(step), flow.modes[flow.form[step]], strict=True
+                ):
+                    next_mode.setdefault(tile, mode)
+    return [
+        tile
+        for tile in lost
+        if (
+            next_mode[tile] != WRITES
+            if tile in next_mode
+            else flow.tile_has_home[tile] or flow.tile_has_content[tile]
+        )
+    ]
+
+
+def _involves(tile: Tile, memory: Memory) -> bool:
+    for request in tile.requests:
+        source = request.source
+        if request.target.memory is memory or (source is not None and source.memory is memory):
+            return True
+    return False
+
+
+def _void_requests(tile: Tile) -> None:
+    """Have a tile's requests end with no effect, and the tasks that wait for them ask again.
+
+    They cannot simply be removed, since a driver may be half way through serving one.
+    """
+    for request in tile.requests:
+        request.cancelled = request.void = True
+        request.target.loader = None
+        for task in request.waiters:
+            task.disturbed = True

@@ -1,0 +1,1 @@
+"""The runtime inside a SimPy environment, where jobs arrive and devices fail."""

@@ -1,0 +1,84 @@
+"""A graph submitted to a `Runtime`, and what became of it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import simpy
+
+from simdla.engine.record import Record
+from simdla.errors import SimdlaError
+from simdla.results import totals
+from simdla.timing.plan import Plan
+from simdla.units import format_seconds
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class JobFailed(SimdlaError):
+    """A job cannot end, for instance since a crash has lost a tile that it needs."""
+
+
+class JobResult:
+    """A finished job. Times are seconds on the environment's clock."""
+
+    def __init__(self, name: str, plan: Plan, record: Record) -> None:
+        self._plan = plan
+        self._record = record
+        #: The job's name.
+        self.name = name
+        #: When it was submitted.
+        self.submitted: float = record.began
+        #: When its last task ended.
+        self.ended: float = record.ended
+
+    def __repr__(self) -> str:
+        return f"<JobResult of {self.name}: {format_seconds(self.latency)}>"
+
+    @property
+    def started(self) -> float:
+        """When its first task started."""
+        return min(self._record.start, default=self.submitted)
+
+    @property
+    def latency(self) -> float:
+        """From its submission to the end of its last task."""
+        return self.ended - self.submitted
+
+    @property
+    def bytes_moved(self) -> int:
+        """The bytes of its transfers that had ended by then."""
+        return sum(totals.bytes_by_path(self._plan, self._record))
+
+    @property
+    def tasks(self) -> pd.DataFrame:
+        """As `Result.tasks`. A task that a crash cut short shows only its second run."""
+        from simdla.results import tables
+
+        return tables.tasks(self._plan, self._record, zero=0.0)
+
+    @property
+    def transfers(self) -> pd.DataFrame:
+        """As `Result.transfers`."""
+        from simdla.results import tables
+
+        return tables.transfers(self._plan, self._record, zero=0.0)
+
+
+class Job(simpy.Event):
+    """What `Runtime.submit` returns. Yield it to get its `JobResult`, or a `JobFailed` raised.
+
+    A failure that no process waits for does not stop the simulation: see `Runtime.failures`.
+    """
+
+    def __init__(self, env: simpy.Environment, name: str) -> None:
+        super().__init__(env)
+        #: Its name in results and messages.
+        self.name = name
+        #: When it was submitted.
+        self.submitted = float(env.now)
+
+    def __repr__(self) -> str:
+        state = "running" if not self.triggered else "done" if self.ok else "failed"
+        return f"<Job {self.name}: {state}>"

@@ -1,0 +1,212 @@
+"""The runtime as users' own SimPy processes see it."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import simpy
+
+from simdla.engine import faults, jobs
+from simdla.engine.record import Record
+from simdla.errors import SimdlaError, SimdlaWarning, real_number, unknown_name, whole_number
+from simdla.graph import Graph, GraphBuilder
+from simdla.platform.model import Platform
+from simdla.results import origins
+from simdla.results.setup import Setup, make_setup
+from simdla.scenarios.job import Job, JobFailed, JobResult
+from simdla.scenarios.process import EngineProcess
+from simdla.schedulers.base import Scheduler
+
+_OPTIONS = ("forcegpu", "extended", "cold", "home", "noise")
+#: How many graphs' checked options are kept for their next submission.
+_SETUPS_KEPT = 32
+
+
+class Runtime:
+    """A machine in a SimPy environment, whose clock counts seconds.
+
+    Processes submit graphs at any time, and those jobs share the workers, memories and links:
+
+        def user(env, runtime):
+            result = yield runtime.submit(graph)
+            print(result.latency)
+
+    `scheduler` and `seed` are as in `simulate`. So are the other keywords, which `submit` can
+    override. Within one instant, processes act before the runtime does.
+    """
+
+    def __init__(
+        self,
+        env: simpy.Environment,
+        platform: Platform,
+        scheduler: str | Scheduler | type[Scheduler] | None = None,
+        *,
+        seed: int = 0,
+        **options: Any,
+    ) -> None:
+        if not isinstance(env, simpy.Environment) or env.now < 0:
+            raise SimdlaError(f"env must be a simpy.Environment at time 0 or later, not {env!r}.")
+        self._options = _checked(options)
+        checked = {key: value for key, value in options.items() if key != "extended"}
+        self._base = make_setup(GraphBuilder().build(), platform, scheduler, seed=seed, **checked)
+        self._machine = self._base.plan.machine
+        attach = partial(self._base.scheduler._attach, seed=self._base.seed)
+        self._process = EngineProcess(env, self._machine, attach)
+        self._process.after_burst = self._follow_up
+        self._setups: dict[tuple[Graph, str], Setup] = {}
+        self._draining: dict[int, simpy.Event] = {}
+        self._submitted = 0
+        self._failures: list[JobFailed] = []
+        self._notes = dict.fromkeys(self._base.notes)
+
+    @property
+    def env(self) -> simpy.Environment:
+        """Its environment."""
+        return self._process.env
+
+    @property
+    def platform(self) -> Platform:
+        """Its platform."""
+        return self._base.plan.platform
+
+    @property
+    def policy(self) -> Scheduler:
+        """Its own copy of the scheduler."""
+        return self._base.scheduler
+
+    @property
+    def running(self) -> int:
+        """How many jobs have been submitted and have not ended."""
+        return len(self._process.engine.running)
+
+    @property
+    def failures(self) -> tuple[JobFailed, ...]:
+        """The error of each job that has failed so far."""
+        return tuple(self._failures)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Sentences on what is a what-if in the jobs so far, as `Result.notes`."""
+        return tuple(self._notes)
+
+    def busy_time(self) -> dict[str, float]:
+        """Return, for each worker, the seconds that it has spent in kernels up to now."""
+        now = self.env.now
+        return {
+            worker.name: driver.busy_s
+            + sum(min(task.end, now) - task.start for task in driver.held() if task.start < now)
+            for worker, driver in zip(
+                self._machine.workers, self._process.engine.drivers, strict=True
+            )
+        }
+
+    def submit(
+        self, graph: Graph, *, name: str | None = None, priority: int = 0, **options: Any
+    ) -> Job:
+        """Start a job now, on tiles of its own that begin in host memory.
+
+        `priority` is added to that of each task. Under noise, each job has its own luck.
+        Raises `SimdlaError` at once if some task could not run on the whole machine.
+        """
+        priority = whole_number("priority", priority)
+        if abs(priority) >= 2**62:
+            raise SimdlaError(f"priority must be below 2**62, not {priority}.")
+        setup = self._setup(graph, self._options | _checked(options))
+        if setup.noise:
+            setup = replace(setup, seed=setup.seed + (self._submitted << 32))
+        job = Job(self.env, f"{graph.name} {self._submitted}" if name is None else str(name))
+        self._submitted += 1
+        self._process.submit(setup, partial(self._end, job, setup), priority=priority)
+        return job
+
+    def slow(self, device: str, factor: float) -> None:
+        """From now on, have kernels take `factor` times as long there; 1 restores their speed.
+
+        `device` is a worker, or "cpu" or "gpu" for all of that kind. Kernels that are running slow
+        down too. Schedulers go on expecting the calibrated times, as a real runtime would.
+        """
+        workers = self._machine.workers
+        chosen = [i for i, worker in enumerate(workers) if device in (worker.name, worker.device)]
+        if not chosen:
+            kinds = dict.fromkeys(worker.device for worker in workers)
+            raise unknown_name("device", device, [*kinds, *(worker.name for worker in workers)])
+        factor = real_number("factor", factor, positive=True)
+        for index in chosen:
+            self._process.act().drivers[index].set_slowness(factor)
+
+    def slow_link(self, link: str, factor: float) -> None:
+        """From now on, divide a link's bandwidth by `factor`; 1 restores it."""
+        names = [each.name for each in self._machine.links]
+        if link not in names:
+            raise unknown_name("link", link, names)
+        index = names.index(link)
+        nominal = self._machine.links[index].bandwidth * self._machine.network.bandwidth_factor
+        capacity = nominal / real_number("factor", factor, positive=True)
+        self._process.act().network.set_capacity(index, capacity)
+
+    def drain(self, gpu: str) -> simpy.Event:
+        """Take a GPU out of service without loss. The event is for when its memory is empty.
+
+        Its queue goes to other workers. It ends the tasks that it has taken, and writes back what
+        only it holds. If it is restored before that is done, the event comes then.
+        """
+        index = self._gpu(gpu)
+        faults.drain(self._process.act(), index)
+        return self._draining.setdefault(index, self.env.event())
+
+    def crash(self, gpu: str) -> None:
+        """Lose a GPU now, with its memory.
+
+        A job fails if it still has tasks to run, and the GPU held the only valid copy of a tile
+        that it will read or has as a result. Other jobs run their lost tasks again elsewhere.
+        """
+        index = self._gpu(gpu)
+        faults.crash(self._process.act(), index)
+
+    def restore(self, gpu: str) -> None:
+        """Bring back a GPU that was drained or has crashed."""
+        index = self._gpu(gpu)
+        faults.restore(self._process.act(), index)
+        if index in self._draining:
+            self._draining.pop(index).succeed()
+
+    def _gpu(self, name: str) -> int:
+        names = [worker.name for worker in self._machine.workers if worker.device == "gpu"]
+        if name not in names:
+            raise unknown_name("GPU", name, names)
+        return names.index(name)
+
+    def _setup(self, graph: Graph, options: dict[str, Any]) -> Setup:
+        key = graph, repr(options)
+        if not isinstance(graph, Graph) or key not in self._setups:
+            setup = make_setup(graph, self.platform, seed=self._base.seed, **options)
+            if len(self._setups) >= _SETUPS_KEPT:
+                del self._setups[next(iter(self._setups))]
+            self._setups[key] = setup
+            self._notes |= dict.fromkeys(setup.notes)
+            for warning in origins.warnings_on(origins.times_used(setup.plan), self.platform.name):
+                warnings.warn(warning, SimdlaWarning, stacklevel=3)
+        return self._setups[key]
+
+    def _end(self, job: Job, setup: Setup, ended: jobs.Job) -> None:
+        if not ended.failed:
+            job.succeed(JobResult(job.name, setup.plan, Record(ended)))
+            return
+        self._failures.append(JobFailed(f"job {job.name} failed: {ended.failure}."))
+        job.defused = True
+        job.fail(self._failures[-1])
+
+    def _follow_up(self) -> None:
+        engine = self._process.engine
+        for index in [index for index in self._draining if engine.drivers[index].is_vacant]:
+            self._draining.pop(index).succeed()
+
+
+def _checked(options: dict[str, Any]) -> dict[str, Any]:
+    for name in options:
+        if name not in _OPTIONS:
+            raise unknown_name("option", name, _OPTIONS)
+    return options
