@@ -2,6 +2,7 @@
 
 from simdla import algorithms, kernels, schedulers
 from simdla.errors import SimdlaError, SimdlaWarning
+from simdla.formats.arrivals_csv import load_arrivals
 from simdla.formats.counter_files import read_counters
 from simdla.formats.counter_rules import Region
 from simdla.formats.exports import load_graph, save_graph, save_trace, save_transfers
@@ -34,6 +35,7 @@ from simdla.results.bounds import Bounds, bounds
 from simdla.results.explanation import Explanation
 from simdla.results.plots import plot_graph
 from simdla.results.result import Result
+from simdla.scenarios.arrivals import Arrival, poisson_arrivals
 from simdla.scenarios.job import Job, JobFailed, JobResult
 from simdla.scenarios.runtime import Runtime
 from simdla.schedulers import Scheduler
@@ -45,6 +47,8 @@ from simdla.studies.ports import ports
 from simdla.studies.ports_ranking import Ports
 from simdla.studies.repetition import Repetition, repeat
 from simdla.studies.replay import Replay, replay
+from simdla.studies.streams import Stream
+from simdla.studies.streams_rate import HighestRate, highest_rate
 from simdla.timing.findings import Audit
 from simdla.timing.ranks import upward_ranks
 from simdla.timing.stated import Stated
@@ -53,6 +57,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Access",
+    "Arrival",
     "Audit",
     "Bench",
     "Bounds",
@@ -66,6 +71,7 @@ __all__ = [
     "GpuSpec",
     "Graph",
     "GraphBuilder",
+    "HighestRate",
     "Job",
     "JobFailed",
     "JobResult",
@@ -86,6 +92,7 @@ __all__ = [
     "SimdlaError",
     "SimdlaWarning",
     "Stated",
+    "Stream",
     "Tile",
     "Timing",
     "Traffic",
@@ -102,11 +109,14 @@ __all__ = [
     "estimate",
     "gpu_models",
     "gpu_spec",
+    "highest_rate",
     "import_platform",
     "kernels",
+    "load_arrivals",
     "load_graph",
     "load_platform",
     "plot_graph",
+    "poisson_arrivals",
     "ports",
     "read_counters",
     "repeat",

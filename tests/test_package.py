@@ -37,6 +37,8 @@ PUBLIC = {
         load_platform plot_graph repeat save_graph save_platform save_trace save_transfers
         Replay replay GpuSpec gpu_models gpu_spec Stated Estimate estimate
         Counts count Traffic
+        Runtime Job JobFailed JobResult Arrival poisson_arrivals load_arrivals
+        Stream HighestRate highest_rate
         Counters Region read_counters
         schedulers simulate upward_ranks Validation validate
         Bench Roofline bench

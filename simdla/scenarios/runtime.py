@@ -10,6 +10,7 @@ from typing import Any
 import simpy
 
 from simdla.engine import faults, jobs
+from simdla.engine.core import Engine
 from simdla.engine.record import Record
 from simdla.errors import SimdlaError, SimdlaWarning, real_number, unknown_name, whole_number
 from simdla.graph import Graph, GraphBuilder
@@ -60,6 +61,7 @@ class Runtime:
         self._draining: dict[int, simpy.Event] = {}
         self._submitted = 0
         self._failures: list[JobFailed] = []
+        self._changes: list[tuple[float, str]] = []
         self._notes = dict.fromkeys(self._base.notes)
 
     @property
@@ -88,8 +90,13 @@ class Runtime:
         return tuple(self._failures)
 
     @property
+    def changes(self) -> tuple[tuple[float, str], ...]:
+        """When, and in words how, the machine has been slowed, broken or mended."""
+        return tuple(self._changes)
+
+    @property
     def notes(self) -> tuple[str, ...]:
-        """Sentences on what is a what-if in the jobs so far, as `Result.notes`."""
+        """Sentences on what is a what-if or an estimate in the jobs so far."""
         return tuple(self._notes)
 
     def busy_time(self) -> dict[str, float]:
@@ -134,8 +141,9 @@ class Runtime:
             kinds = dict.fromkeys(worker.device for worker in workers)
             raise unknown_name("device", device, [*kinds, *(worker.name for worker in workers)])
         factor = real_number("factor", factor, positive=True)
+        engine = self._change(f"{device} slowed ×{factor:g}")
         for index in chosen:
-            self._process.act().drivers[index].set_slowness(factor)
+            engine.drivers[index].set_slowness(factor)
 
     def slow_link(self, link: str, factor: float) -> None:
         """From now on, divide a link's bandwidth by `factor`; 1 restores it."""
@@ -144,8 +152,8 @@ class Runtime:
             raise unknown_name("link", link, names)
         index = names.index(link)
         nominal = self._machine.links[index].bandwidth * self._machine.network.bandwidth_factor
-        capacity = nominal / real_number("factor", factor, positive=True)
-        self._process.act().network.set_capacity(index, capacity)
+        factor = real_number("factor", factor, positive=True)
+        self._change(f"{link} slowed ×{factor:g}").network.set_capacity(index, nominal / factor)
 
     def drain(self, gpu: str) -> simpy.Event:
         """Take a GPU out of service without loss. The event is for when its memory is empty.
@@ -154,7 +162,7 @@ class Runtime:
         only it holds. If it is restored before that is done, the event comes then.
         """
         index = self._gpu(gpu)
-        faults.drain(self._process.act(), index)
+        faults.drain(self._change(f"{gpu} drained"), index)
         return self._draining.setdefault(index, self.env.event())
 
     def crash(self, gpu: str) -> None:
@@ -164,14 +172,22 @@ class Runtime:
         that it will read or has as a result. Other jobs run their lost tasks again elsewhere.
         """
         index = self._gpu(gpu)
-        faults.crash(self._process.act(), index)
+        faults.crash(self._change(f"{gpu} crashed"), index)
 
     def restore(self, gpu: str) -> None:
         """Bring back a GPU that was drained or has crashed."""
         index = self._gpu(gpu)
-        faults.restore(self._process.act(), index)
+        faults.restore(self._change(f"{gpu} restored"), index)
         if index in self._draining:
             self._draining.pop(index).succeed()
+
+    def _change(self, what: str) -> Engine:
+        self._changes.append((float(self.env.now), what))
+        return self._process.act()
+
+    def _check(self, graph: Graph) -> None:
+        """Raise now what `submit` would."""
+        self._setup(graph, self._options)
 
     def _gpu(self, name: str) -> int:
         names = [worker.name for worker in self._machine.workers if worker.device == "gpu"]
@@ -186,8 +202,9 @@ class Runtime:
             if len(self._setups) >= _SETUPS_KEPT:
                 del self._setups[next(iter(self._setups))]
             self._setups[key] = setup
-            self._notes |= dict.fromkeys(setup.notes)
-            for warning in origins.warnings_on(origins.times_used(setup.plan), self.platform.name):
+            doubts = origins.warnings_on(origins.times_used(setup.plan), self.platform.name)
+            self._notes |= dict.fromkeys([*setup.notes, *doubts])
+            for warning in doubts:
                 warnings.warn(warning, SimdlaWarning, stacklevel=3)
         return self._setups[key]
 
