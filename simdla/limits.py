@@ -11,6 +11,7 @@ DEFAULTS = {
     "workers": 4096,
     "gpus": 64,
     "runs": 1_000_000,
+    "cases": 1_000_000,
     "file_bytes": 1 << 30,
 }
 
