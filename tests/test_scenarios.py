@@ -47,6 +47,19 @@ def test_a_job_alone_has_the_schedule_that_simulate_gives(scheduler):
     assert (result.latency, result.bytes_moved) == (alone.makespan, alone.bytes_moved)
 
 
+def test_estimated_times_can_be_taken_at_the_ends_of_their_ranges():
+    graph, platform = algorithms.potrf(1600, 1600), load_platform("sirocco-v100")
+    latencies = []
+    for times in ("low", "central", "high"):
+        runtime = start(platform, extended="potrf", forcegpu=True, times=times)
+        with pytest.warns(simdla.SimdlaWarning, match='estimated.*times="high"'):
+            latencies.append(runtime.env.run(runtime.submit(graph)).latency)
+    with pytest.warns(simdla.SimdlaWarning):
+        alone = simdla.simulate(graph, platform, "dmda", extended="potrf", forcegpu=True)
+    assert latencies == [alone.makespan_low, alone.makespan, alone.makespan_high]
+    assert latencies[0] < latencies[1] < latencies[2]
+
+
 def test_processes_submit_at_any_time_and_share_the_workers():
     runtime = start(machine(TIMES, cpus=1))
     seen = []

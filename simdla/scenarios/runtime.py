@@ -22,6 +22,8 @@ from simdla.scenarios.process import EngineProcess
 from simdla.schedulers.base import Scheduler
 
 _OPTIONS = ("forcegpu", "extended", "cold", "home", "noise")
+_FIGURES = {"central": "seconds", "low": "low", "high": "high"}
+_RANGE = 'For that range, run again with times="low" and times="high".'
 #: How many graphs' checked options are kept for their next submission.
 _SETUPS_KEPT = 32
 
@@ -36,7 +38,8 @@ class Runtime:
             print(result.latency)
 
     `scheduler` and `seed` are as in `simulate`. So are the other keywords, which `submit` can
-    override. Within one instant, processes act before the runtime does.
+    override. With `times` "low" or "high", unmeasured kernels take that end of their ranges.
+    Within one instant, processes act before the runtime does.
     """
 
     def __init__(
@@ -46,10 +49,14 @@ class Runtime:
         scheduler: str | Scheduler | type[Scheduler] | None = None,
         *,
         seed: int = 0,
+        times: str = "central",
         **options: Any,
     ) -> None:
         if not isinstance(env, simpy.Environment) or env.now < 0:
             raise SimdlaError(f"env must be a simpy.Environment at time 0 or later, not {env!r}.")
+        if times not in list(_FIGURES):
+            raise unknown_name("times", times, _FIGURES)
+        self._figure = _FIGURES[times]
         self._options = _checked(options)
         checked = {key: value for key, value in options.items() if key != "extended"}
         self._base = make_setup(GraphBuilder().build(), platform, scheduler, seed=seed, **checked)
@@ -126,7 +133,8 @@ class Runtime:
             setup = replace(setup, seed=setup.seed + (self._submitted << 32))
         job = Job(self.env, f"{graph.name} {self._submitted}" if name is None else str(name))
         self._submitted += 1
-        self._process.submit(setup, partial(self._end, job, setup), priority=priority)
+        on_end = partial(self._end, job, setup)
+        self._process.submit(setup, on_end, figure=self._figure, priority=priority)
         return job
 
     def slow(self, device: str, factor: float) -> None:
@@ -202,7 +210,8 @@ class Runtime:
             if len(self._setups) >= _SETUPS_KEPT:
                 del self._setups[next(iter(self._setups))]
             self._setups[key] = setup
-            doubts = origins.warnings_on(origins.times_used(setup.plan), self.platform.name)
+            found = origins.warnings_on(origins.times_used(setup.plan), self.platform.name)
+            doubts = [f"{each} {_RANGE}" for each in found]
             self._notes |= dict.fromkeys([*setup.notes, *doubts])
             for warning in doubts:
                 warnings.warn(warning, SimdlaWarning, stacklevel=3)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Generator, Iterable
 from functools import partial
 from statistics import fmean
@@ -12,6 +13,7 @@ import simpy
 
 from simdla import _html
 from simdla.errors import SimdlaError, real_number, whole_number
+from simdla.graph import Graph
 from simdla.scenarios.arrivals import Arrival
 from simdla.scenarios.job import Job
 from simdla.scenarios.runtime import Runtime
@@ -51,7 +53,8 @@ class Stream:
         self._warmup = whole_number("warmup", warmup, 0)
         if self._warmup >= len(listed):
             raise SimdlaError(f"warmup must be below the {len(listed):,} arrivals, not {warmup}.")
-        for graph in dict.fromkeys(each.graph for each in listed):
+        self._labels = _labels(list(dict.fromkeys(each.graph for each in listed)))
+        for graph in self._labels:
             runtime._check(graph)
         self._runtime = runtime
         self._count = len(listed)
@@ -199,7 +202,7 @@ class Stream:
             if index == 0:
                 self._busy.append(runtime.busy_time())
             job = runtime.submit(arrival.graph, name=arrival.name, priority=arrival.priority)
-            job.callbacks.append(partial(self._note, index, arrival.graph.name, job))
+            job.callbacks.append(partial(self._note, index, self._labels[arrival.graph], job))
 
     def _note(self, index: int, graph: str, job: Job, _: simpy.Event) -> None:
         value: Any = job.value
@@ -208,6 +211,21 @@ class Stream:
         if len(self._outcomes) == self._count:
             self._busy.append(self._runtime.busy_time())
             self.done.succeed(self)
+
+
+def _labels(graphs: list[Graph]) -> dict[Graph, str]:
+    """Each graph's name, with the parameters that tell it from its namesakes."""
+    values: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for graph in graphs:
+        for key, value in graph.parameters.items():
+            values[graph.name, key].add(str(value))
+    return {
+        graph: graph.name
+        + "".join(
+            f" {k}={v}" for k, v in graph.parameters.items() if len(values[graph.name, k]) > 1
+        )
+        for graph in graphs
+    }
 
 
 def checked_percentile(value: object) -> float:
