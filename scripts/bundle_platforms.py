@@ -18,7 +18,7 @@ from simdla.errors import SimdlaError
 from simdla.formats.importer import read_source
 from simdla.formats.platform_toml import save_platform
 from simdla.formats.screening import screen
-from simdla.platform.model import Platform
+from simdla.platform.model import Cores, Platform
 
 CREDIT = "Chameleon (Inria and others, CeCILL-C)"
 RAJAPERF_CREDIT = "llnl/RAJAPerf-Benchmark (BSD-3-Clause)"
@@ -39,6 +39,31 @@ MACHINES = {
         "48 cores and 2 A100; double-precision Cholesky kernels at nb 800 and 1600",
     ),
 }
+#: Each machine's processor, with its cores and its TDP in watts.
+PROCESSORS = {
+    "mirage": ("Xeon X5650", 6, 95),
+    "sirocco": ("Xeon E5-2680 v3", 12, 120),
+    "sirocco-k40m": ("Xeon E5-2680 v3", 12, 120),
+    "sirocco-p100": ("Xeon E5-2683 v4", 16, 120),
+    "sirocco-v100": ("Xeon Gold 6148", 20, 150),
+    "sirocco-rtx8000": ("Xeon Gold 5218R", 20, 125),
+    "sirocco-a100": ("EPYC 7402", 24, 180),
+}
+#: An assumption: the share of its TDP that an idle processor draws.
+IDLE_SHARE = 0.3
+
+
+def _with_power(cores: Cores, name: str) -> Cores:
+    processor, count, tdp = PROCESSORS[name]
+    return replace(
+        cores,
+        busy_power=round(tdp / count, 2),
+        idle_power=round(IDLE_SHARE * tdp / count, 2),
+        power_assumption=(
+            f"assumed to be 1/{count} of the {tdp} W TDP of one {processor} when busy, "
+            f"and {IDLE_SHARE:.0%} of that when idle."
+        ),
+    )
 
 
 def _read(folder: Path, host: str | None, gpu_model: str) -> Platform:
@@ -65,6 +90,7 @@ def build(data: Path, name: str) -> Platform:
     return replace(
         platform,
         description=description,
+        cores=tuple(_with_power(cores, name) for cores in platform.cores),
         source=source,
         calibration=tuple(replace(row, source=CREDIT) for row in rows),
         # Chameleon has no GPU potrf, although some of these machines have times for one.

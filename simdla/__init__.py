@@ -8,6 +8,7 @@ from simdla.formats.counter_rules import Region
 from simdla.formats.exports import load_graph, save_graph, save_trace, save_transfers
 from simdla.formats.importer import import_platform
 from simdla.formats.platform_toml import bundled_platforms, load_platform, save_platform
+from simdla.formats.prices import load_prices
 from simdla.graph import Graph, GraphBuilder, Tile
 from simdla.kernels import Access, Kernel, Traffic
 from simdla.measure.bench.report import Bench
@@ -115,6 +116,7 @@ __all__ = [
     "load_arrivals",
     "load_graph",
     "load_platform",
+    "load_prices",
     "plot_graph",
     "poisson_arrivals",
     "ports",

@@ -11,10 +11,11 @@ from typing import Any
 from simdla import algorithms
 from simdla.cli import options, policies
 from simdla.cli.options import Option, Values
-from simdla.errors import SimdlaError, unknown_name
+from simdla.errors import SimdlaError, real_number, unknown_name
 from simdla.formats.exports import load_graph
 from simdla.formats.files import as_path
 from simdla.formats.platform_toml import load_platform
+from simdla.formats.prices import load_prices
 from simdla.graph import Graph
 from simdla.kernels.model import ELEMENT_BYTES
 from simdla.platform.model import Platform
@@ -85,11 +86,29 @@ def graph(build: Callable[..., Graph], values: Values) -> Graph:
 
 
 def platform(values: Values) -> Platform:
-    """Load the platform, with the workers, the GPUs and the memory that were asked for."""
+    """Load the platform, with the workers, GPUs, memory and prices that were asked for."""
     loaded, changes = load_platform(values["platform"]), resources(values)
     if "cpu_only" in changes:
         changes["cpu_only"] = tuple(dict.fromkeys([*loaded.cpu_only, *changes["cpu_only"]]))
-    return loaded.replace(**changes)
+    return loaded.replace(**changes, prices=prices(values))
+
+
+def prices(values: Values) -> dict[str, float]:
+    """Return the prices per hour in --prices, with those of --price over them."""
+    given = options.given(options.PRICES, values)
+    typed: dict[str, float] = {}
+    for item in given["price"].split(",") if "price" in given else ():
+        name, _, number = (part.strip() for part in item.partition("="))
+        try:
+            price = real_number(f"--price {name}", float(number))
+        except ValueError:
+            raise SimdlaError(
+                f"--price takes MODEL=PER_HOUR with a decimal point and no currency, as in "
+                f"v100=2.5,cpu=0.04, not {given['price']!r}."
+            ) from None
+        if typed.setdefault(name if ".toml" in name.lower() else name.lower(), price) != price:
+            raise SimdlaError(f"--price gives {name} two prices. Remove one.")
+    return (load_prices(given["prices"]) if "prices" in given else {}) | typed
 
 
 def resources(values: Values) -> dict[str, Any]:
@@ -124,6 +143,7 @@ def files(op: str, words: Iterable[str], values: Values) -> list[str]:
         op,
         values["placement"],
         values.get("gpu_model"),
+        values.get("prices"),
         *(policies.split(word)[0] for word in words),
     ]
     if values["platform"] is not None and (toml := as_path(values["platform"])).is_file():

@@ -71,6 +71,12 @@ RESOURCES = (
     Option("cpu_only", "--cpu-only", list, "KERNEL,...", "Keep these kernels off the GPUs too."),
 )
 
+#: What things cost; `inputs.prices` reads them.
+PRICES = (
+    Option("price", "--price", list, "MODEL=PER_HOUR,...", "A GPU model's price; cpu for a core."),
+    Option("prices", "--prices", str, "FILE", "Such prices, in a CSV or TOML file."),
+)
+
 SCHEDULER = Option(
     "scheduler", "-s --sched", str, "NAME|FILE.py:CLASS",
     "A built-in scheduler, or your own. Default: dmdas with GPUs, lws without.",

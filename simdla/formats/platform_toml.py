@@ -6,27 +6,36 @@ import contextlib
 import dataclasses
 import os
 import tomllib
+import warnings
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 from simdla import _bundled, limits
-from simdla.errors import SimdlaError, unknown_name, whole_number
+from simdla.errors import SimdlaError, SimdlaWarning, unknown_name, whole_number
 from simdla.formats.calibration_csv import format_calibration, read_calibration
 from simdla.formats.files import PathLike, as_path, check_version, read_text, write_files
+from simdla.formats.prices import prices_of_table
 from simdla.platform import catalogue
 from simdla.platform.machine import Link
 from simdla.platform.model import Platform
-from simdla.platform.parts import ONE_CLASS, Cores, Gpu, Route, checked_name
+from simdla.platform.parts import ONE_CLASS, RATING, Cores, Gpu, Route, checked_name
+from simdla.platform.power import check_priced
 from simdla.platform.roofline import RATES, Roofline
 from simdla.platform.settings import Network, RuntimeSettings
 
 VERSION = 1
 
 _Table = dict[str, Any]
-_PLAIN = ("name", "description", "source", "cpu_only", "estimated_on_gpu", "gpu_notes")
-_SECTIONS = ("cores", "gpus", "links", "routes", "defaults", "network", "runtime", "roofline")
+_PLAIN = (
+    *("name", "description", "source", "cpu_only", "estimated_on_gpu", "gpu_notes"),
+    "lifetime_years",
+)
+_SECTIONS = (
+    *("cores", "gpus", "links", "routes", "defaults", "network", "runtime", "roofline"),
+    "prices",
+)
 _DEFAULTS = {
     "cpus": "use_cpus",
     "gpus": "use_gpus",
@@ -147,7 +156,15 @@ def _platform(document: _Table, path: Path) -> Platform:
     if "calibration" in document:
         reference = checked_name("calibration, the path of a CSV file,", document["calibration"])
         values["calibration"] = read_calibration(path.parent / as_path(reference))
-    return Platform(**values)
+    with _place("[prices]"):
+        values["prices"] = prices_of_table(document.get("prices", {}))
+    platform = Platform(**values)
+    for name, _ in platform.prices:
+        try:
+            check_priced(name, (gpu.model for gpu in platform.gpu_devices))
+        except SimdlaError as error:  # It may be a GPU of the user's own, to be swapped in.
+            warnings.warn(f"{path}: {error}", SimdlaWarning, stacklevel=3)
+    return platform
 
 
 def _table(entry: object, valid: Iterable[str], required: Iterable[str] = ()) -> _Table:
@@ -195,12 +212,12 @@ def _check_scale(key: str, value: object) -> None:
 
 
 def _cores(entry: object) -> list[Cores]:
-    table = _table(entry, ("name", "count"), ["count"])
-    return [Cores(table.get("name", ONE_CLASS), table["count"])]
+    table = _table(entry, ("name", "count", *RATING), ["count"])
+    return [Cores(**{"name": ONE_CLASS, **table})]
 
 
 def _gpus(entry: object) -> list[Gpu]:
-    table = _table(entry, ("model", "memory", "bandwidth", "latency", "count"))
+    table = _table(entry, ("model", "memory", "bandwidth", "latency", "count", *RATING))
     count = whole_number("count", table.pop("count", 1), 1)
     limits.check("gpus", count, "count")
     if isinstance(model := table.get("model"), dict):
@@ -251,7 +268,11 @@ def format_roofline(roofline: Roofline) -> str:
 
 def _format(platform: Platform, calibration: str | None) -> str:
     """Lay the file out with one line per link and route, which tomli_w would spread over many."""
-    top = {key: getattr(platform, key) for key in _PLAIN if getattr(platform, key)}
+    defaults = _changed(platform)
+    top = {key: getattr(platform, key) for key in _PLAIN if key == "name" or key in defaults}
+    devices: tuple[Cores | Gpu, ...] = (*platform.cores, *platform.gpu_devices)
+    if any(device.purchase_price is not None for device in devices):
+        top["lifetime_years"] = platform.lifetime_years
     top = {"version": VERSION, **top, "calibration": calibration}
     parts = {
         "cores": platform.cores,
@@ -259,7 +280,7 @@ def _format(platform: Platform, calibration: str | None) -> str:
         "links": platform.links,
         "routes": platform.routes,
     }
-    if [cores.name for cores in platform.cores] == [ONE_CLASS]:
+    if platform.cores and platform.cores == (Cores(ONE_CLASS, platform.cores[0].count),):
         top["cores"] = platform.cores[0].count
         del parts["cores"]
     blocks = [_pairs(top)]
@@ -267,7 +288,6 @@ def _format(platform: Platform, calibration: str | None) -> str:
         if entries:
             lines = [f"    {{ {', '.join(_pairs(_fields(entry)))} }}," for entry in entries]
             blocks.append([f"{key} = [", *lines, "]"])
-    defaults = _changed(platform)
     for key, table in (
         ("defaults", {key: defaults.get(name) for key, name in _DEFAULTS.items()}),
         ("network", _changed(platform.network)),
@@ -275,6 +295,8 @@ def _format(platform: Platform, calibration: str | None) -> str:
     ):
         if pairs := _pairs(table):
             blocks.append([f"[{key}]", *pairs])
+    if platform.prices:
+        blocks.append(["[prices]", *(f"{_value(k)} = {_value(v)}" for k, v in platform.prices)])
     if platform.roofline:
         blocks.append([format_roofline(platform.roofline)])
     return "\n\n".join("\n".join(block) for block in blocks) + "\n"

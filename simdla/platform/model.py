@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from simdla import _html, limits
-from simdla.errors import SimdlaError, unknown_name, whole_number
+from simdla.errors import SimdlaError, real_number, unknown_name, whole_number
 from simdla.kernels import catalogue
 from simdla.kernels.model import Kernel
 from simdla.platform.catalogue import gpu_spec
@@ -24,6 +24,7 @@ from simdla.platform.parts import (
     gpu_name,
     tuple_of,
 )
+from simdla.platform.power import Prices, Ratings, checked_prices
 from simdla.platform.roofline import Roofline
 from simdla.platform.settings import Network, RuntimeSettings
 from simdla.platform.topology import Topology
@@ -70,6 +71,10 @@ class Platform:
     estimated_on_gpu: tuple[str, ...] = ()
     #: Sentences on what was assumed of its GPUs, which every result repeats.
     gpu_notes: tuple[str, ...] = ()
+    #: Prices per hour by GPU model or "cpu", given as a mapping. They override a device's own.
+    prices: Prices = ()
+    #: The years of full use over which purchase prices are spread.
+    lifetime_years: float = 5.0
     #: Whether runs charge first-call times by default.
     cold: bool = False
     #: Whether tiles have a home in host memory by default.
@@ -123,6 +128,16 @@ class Platform:
         return "+".join(model or "unknown" for model in models) if any(models) else None
 
     @property
+    def price_per_hour(self) -> float | None:
+        """The price of the workers and of each GPU's driver core; None if any is unknown."""
+        return Ratings(self).price_per_hour
+
+    @property
+    def idle_power(self) -> float | None:
+        """The watts of the same devices when all are idle; None if any is unknown."""
+        return Ratings(self).idle
+
+    @property
     def timings(self) -> pd.DataFrame:
         """The calibration as a new DataFrame, with the columns of its CSV."""
         import pandas as pd
@@ -148,7 +163,11 @@ class Platform:
         restores its default. More CPUs or GPUs than the machine has clones its last one.
 
         `gpu_model` is whatever `gpu_spec` takes. It swaps the GPUs, with their memory, links and
-        timings, or adds `gpus` of them (one by default) to a machine that has none.
+        timings, or adds `gpus` of them (one by default) to a machine that has none. A new GPU
+        has its own model's power and price, never the old one's.
+
+        `prices` maps GPU models and "cpu" to prices per hour. They are added to those given
+        earlier, which None forgets.
         """
         model = changes.pop("gpu_model", None)
         names = [each.name for each in dataclasses.fields(self)]
@@ -157,6 +176,12 @@ class Platform:
                 valid = [*_USE, "gpu_model", *(each for each in names if each not in _USE.values())]
                 raise unknown_name("platform setting", name, valid)
         changes = {_USE.get(name, name): value for name, value in changes.items()}
+        if changes.get("prices") is not None:
+            devices = changes.get("gpu_devices", self.gpu_devices)
+            own = [gpu.model for gpu in tuple_of("gpu_devices", devices, Gpu)]
+            own += [] if model is None else [gpu_spec(model).name]
+            added_prices = checked_prices(changes["prices"], own)
+            changes["prices"] = tuple(dict(self.prices + added_prices).items())
         if model is None:
             return dataclasses.replace(self, **changes)
         from simdla.platform.swap import swapped
@@ -179,10 +204,7 @@ class Platform:
             unit = gpu_name(min(index, len(self.gpu_devices) - 1))
             workers.append(Worker(gpu_name(index), "gpu", len(memories), unit))
             memories.append(Memory(gpu_name(index), self._capacity(gpu)))
-        units: list[str] = []
-        for cores in self.cores:
-            room = self.cpus - len(units)
-            units += [cores.name] * (room if cores is self.cores[-1] else min(room, cores.count))
+        units = self._classes(self.cpus)
         workers += [Worker(f"cpu{index}", "cpu", HOST, unit) for index, unit in enumerate(units)]
         notes = self._notes(topology)
         full_load = max(self._core_count - len(self.gpu_devices), 1)
@@ -219,6 +241,14 @@ class Platform:
     @property
     def _core_count(self) -> int:
         return sum(cores.count for cores in self.cores)
+
+    def _classes(self, count: int) -> list[str]:
+        """The class of each of the first `count` cores; beyond the last, it is cloned."""
+        units: list[str] = []
+        for cores in self.cores:
+            room = count - len(units)
+            units += [cores.name] * (room if cores is self.cores[-1] else min(room, cores.count))
+        return units
 
     def _estimated_kernels(self) -> list[str]:
         """The kernels that use the GPUs with no timing there at all."""
@@ -299,6 +329,8 @@ class Platform:
             ("gpu_notes", str),
         ):
             values[name] = tuple_of(name, values[name], part)
+        values["prices"] = checked_prices(self.prices, [gpu.model for gpu in self.gpu_devices])
+        values["lifetime_years"] = real_number("lifetime_years", self.lifetime_years, positive=True)
         if self.use_gpu_memory is not None:
             values["use_gpu_memory"] = parse_size(self.use_gpu_memory, what="gpu_memory")
         for what, name in _USE.items():

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import TypeVar
 
-from simdla.errors import SimdlaError, whole_number
+from simdla.errors import SimdlaError, real_number, whole_number
 from simdla.platform.catalogue import GpuModel, GpuSpec, gpu_spec, is_shipped
 from simdla.units import parse_rate, parse_seconds, parse_size
 
@@ -15,6 +15,8 @@ T = TypeVar("T")
 HOST_NAME = "host"
 #: The name of the class of cores that a bare count makes.
 ONE_CLASS = "cpu"
+#: What cores and GPUs alike may say of their power and price.
+RATING = ("idle_power", "busy_power", "power_assumption", "price_per_hour", "purchase_price")
 
 
 def gpu_name(index: int) -> str:
@@ -41,16 +43,43 @@ def tuple_of(what: str, values: object, kind: type[T]) -> tuple[T, ...]:
     return items
 
 
+def _check_rating(part: Cores | Gpu, tdp: float | None = None) -> None:
+    values = vars(part)
+    if not isinstance(values["power_assumption"], str):
+        raise SimdlaError(f"power_assumption must be text, not {part.power_assumption!r}.")
+    for name in RATING:
+        if name != "power_assumption" and values[name] is not None:
+            values[name] = real_number(name, values[name], positive=name == "busy_power")
+    if part.price_per_hour is not None and part.purchase_price is not None:
+        raise SimdlaError("price_per_hour and purchase_price are both given. Keep one.")
+    busy = part.busy_power or tdp
+    if busy is not None and part.idle_power is not None and part.idle_power > busy:
+        raise SimdlaError(
+            f"idle_power ({part.idle_power:g} W) is above the busy power ({busy:g} W). "
+            "Give a busy_power that is the whole draw, not what a task adds."
+        )
+
+
 @dataclass(frozen=True)
 class Cores:
     """A class of identical cores. Its name is the `unit` of the timings that are its own."""
 
     name: str
     count: int
+    _: KW_ONLY
+    #: Watts per core; None is unknown.
+    idle_power: float | None = None
+    busy_power: float | None = None
+    #: What those two rest on, if they were not measured. Results repeat it.
+    power_assumption: str = ""
+    #: Per core, one or the other. A purchase is spread over the platform's `lifetime_years`.
+    price_per_hour: float | None = None
+    purchase_price: float | None = None
 
     def __post_init__(self) -> None:
         checked_name("the name of a class of cores", self.name)
         object.__setattr__(self, "count", whole_number("the count of cores", self.count, 1))
+        _check_rating(self)
 
 
 @dataclass(frozen=True, init=False)
@@ -72,6 +101,12 @@ class Gpu:
     latency: float | None
     #: The figures of a model that is the user's own, kept so that the platform needs no other file.
     datasheet: GpuSpec | None
+    #: As for `Cores`. A power that is None is assumed from the model's TDP, if that is known.
+    idle_power: float | None
+    busy_power: float | None
+    power_assumption: str
+    price_per_hour: float | None
+    purchase_price: float | None
 
     def __init__(
         self,
@@ -81,14 +116,20 @@ class Gpu:
         bandwidth: float | str | None = None,
         latency: float | str | None = None,
         datasheet: GpuSpec | None = None,
+        idle_power: float | None = None,
+        busy_power: float | None = None,
+        power_assumption: str = "",
+        price_per_hour: float | None = None,
+        purchase_price: float | None = None,
     ) -> None:
         if isinstance(datasheet, GpuSpec) and model in ("", datasheet.name):
             model = datasheet
-        datasheet = None
+        datasheet = tdp = None
         if model != "":
             spec = gpu_spec(model)
             model, datasheet = spec.name, None if is_shipped(spec) else spec
             memory = spec.memory if memory is None else memory
+            tdp = spec.tdp
         if memory is None:
             raise SimdlaError("a GPU needs a memory size, or a model from the catalogue.")
         size = whole_number("a GPU's memory", parse_size(memory, what="a GPU's memory"), 1)
@@ -97,7 +138,10 @@ class Gpu:
         if latency is not None:
             latency = parse_seconds(latency, what="a GPU's latency")
         vars(self).update(model=model, memory=size, bandwidth=bandwidth, latency=latency)
-        vars(self).update(datasheet=datasheet)
+        vars(self).update(datasheet=datasheet, idle_power=idle_power, busy_power=busy_power)
+        vars(self).update(power_assumption=power_assumption, price_per_hour=price_per_hour)
+        vars(self).update(purchase_price=purchase_price)
+        _check_rating(self, tdp)
 
     @property
     def spec(self) -> GpuSpec | None:

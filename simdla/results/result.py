@@ -10,7 +10,8 @@ from simdla import _html
 from simdla.engine.record import Record
 from simdla.graph import Graph
 from simdla.platform.model import Platform
-from simdla.results import origins, totals
+from simdla.platform.power import Ratings
+from simdla.results import energy, origins, totals
 from simdla.results.bounds import Bounds, bounds_of
 from simdla.results.explanation import Explanation
 from simdla.results.setup import Setup
@@ -123,6 +124,31 @@ class Result:
     def gflops(self) -> float:
         """`flops` over `makespan`, in 10⁹ flops per second."""
         return self.flops / self.makespan / 1e9 if self.makespan > 0 else 0.0
+
+    @cached_property
+    def energy(self) -> float | None:
+        """Joules drawn by the workers and the GPUs' driver cores; None if a power is unknown."""
+        return energy.joules(self._ratings, self._record)
+
+    @property
+    def gflops_per_watt(self) -> float | None:
+        """`gflops` over the mean power; None if `energy` is unknown, or nothing ran."""
+        return energy.gflops_per_watt(self.flops, self.energy)
+
+    @property
+    def cost(self) -> float | None:
+        """The platform's `price_per_hour` for the makespan; None if a price is unknown."""
+        return energy.cost(self._ratings.price_per_hour, self.makespan)
+
+    @property
+    def energy_notes(self) -> tuple[str, ...]:
+        """Sentences on the powers that are missing if `energy` is None, else on those assumed."""
+        return self._ratings.power_notes
+
+    @property
+    def cost_notes(self) -> tuple[str, ...]:
+        """Sentences on the prices that are missing if `cost` is None, else on the lifetime."""
+        return self._ratings.price_notes
 
     @property
     def bytes_moved(self) -> int:
@@ -285,6 +311,12 @@ class Result:
             "kernels": counts,
             "bytes_moved": self.bytes_moved,
             **totals.bytes_by_direction(plan, self._record),
+            "energy_j": self.energy,
+            "gflops_per_watt": self.gflops_per_watt,
+            "energy_notes": list(self.energy_notes),
+            "cost": self.cost,
+            "price_per_hour": self._ratings.price_per_hour,
+            "cost_notes": list(self.cost_notes),
             **{
                 origin: list(origins.kernels_with(origin, self._used))
                 for origin in ("interpolated", "extrapolated", "estimated")
@@ -292,6 +324,10 @@ class Result:
             "notes": list(self.notes),
             "warnings": list(self.warnings),
         }
+
+    @cached_property
+    def _ratings(self) -> Ratings:
+        return Ratings(self.platform)
 
     @cached_property
     def _explanation(self) -> Explanation:

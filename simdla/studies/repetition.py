@@ -13,7 +13,7 @@ from simdla import limits
 from simdla.errors import SimdlaError, SimdlaWarning, whole_number
 from simdla.graph import Graph
 from simdla.platform.model import Platform
-from simdla.results import origins, totals
+from simdla.results import energy, origins, totals
 from simdla.results.bounds import Bounds, bounds_of
 from simdla.results.result import Result
 from simdla.results.setup import Setup, make_setup
@@ -126,6 +126,21 @@ class Repetition:
         return sampling.mean([each.lower_bound for each in self._bounds])
 
     @property
+    def energy(self) -> float | None:
+        """The runs' mean joules; None if a power is unknown."""
+        return sampling.mean(self._tally.energies) if self._tally.energies else None
+
+    @property
+    def gflops_per_watt(self) -> float | None:
+        """The graph's Gflop over the mean `energy`; None if that is unknown."""
+        return energy.gflops_per_watt(self._setup.plan.graph.flops, self.energy)
+
+    @property
+    def cost(self) -> float | None:
+        """The mean cost of one run; None if a price is unknown."""
+        return energy.cost(self._setup.plan.platform.price_per_hour, self.mean)
+
+    @property
     def notes(self) -> tuple[str, ...]:
         """Sentences on what is a what-if in these runs, and on spreads that were replaced."""
         return self._setup.notes
@@ -202,6 +217,9 @@ class Repetition:
             "kernels": kernels,
             "bytes_moved": sum(moved.values()),
             **moved,
+            "energy_j": self.energy,
+            "gflops_per_watt": self.gflops_per_watt,
+            "cost": self.cost,
             "warnings": list(self.warnings),
             "runs": self.runs,
             "seeds": list(self.seeds),
@@ -237,11 +255,14 @@ class _Tally:
 
     def __init__(self) -> None:
         self.makespans: list[float] = []
+        self.energies: list[float] = []
         self.on_gpus: Counter[str] = Counter()
         self.moved: Counter[str] = Counter()
 
     def add(self, result: Result) -> None:
         self.makespans.append(result.makespan)
+        if result.energy is not None:
+            self.energies.append(result.energy)
         for kernel, counts in totals.tasks_by_kernel(result._plan, result._record).items():
             self.on_gpus[kernel] += counts["gpu"]
         self.moved.update(totals.bytes_by_direction(result._plan, result._record))

@@ -21,6 +21,7 @@ from simdla.studies.repetition import Repetition, repeat
 @click.argument("op")
 @options.with_options(options.PLATFORM, *options.GRAPH, *options.RESOURCES, options.SCHEDULER)
 @options.with_options(*options.POLICY, *options.RUNTIME, options.NOISE, options.RUNS)
+@options.with_options(*options.PRICES)
 @report.with_options
 def command(op: str, **values: Any) -> None:
     """Simulate one algorithm on one machine.

@@ -1,0 +1,166 @@
+"""What the devices in use draw and cost, and what is missing or assumed to say so."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, NamedTuple
+
+from simdla.errors import SimdlaError, real_number, unknown_name
+from simdla.platform.catalogue import gpu_names, gpu_spec
+from simdla.platform.parts import ONE_CLASS, Cores, Gpu, checked_name, gpu_name
+
+if TYPE_CHECKING:
+    from simdla.platform.model import Platform
+
+#: The name under which any core is priced.
+CORE = "cpu"
+#: An assumption, since datasheets give no idle power: its share of a GPU's TDP.
+IDLE_SHARE = 0.15
+_HOURS_PER_YEAR = 365 * 24
+
+Prices = tuple[tuple[str, float], ...]
+
+
+class Rating(NamedTuple):
+    """One device's watts and price. None is unknown, and its notes then say what to give."""
+
+    label: str
+    idle: float | None
+    busy: float | None
+    price_per_hour: float | None
+    power_notes: tuple[str, ...]
+    price_notes: tuple[str, ...]
+
+
+class Ratings:
+    """The devices that a run holds: its workers, and the core that drives each GPU."""
+
+    def __init__(self, platform: Platform) -> None:
+        last = len(platform.gpu_devices) - 1
+        gpus = [
+            _of_gpu(gpu, gpu_name(min(index, last)), platform)
+            for index, gpu in enumerate(platform._gpus_in_use())
+        ]
+        by_class = {cores.name: _of_cores(cores, platform) for cores in platform.cores}
+        cores = [by_class[name] for name in platform._classes(platform.cpus + platform.gpus)]
+        workers, drivers = cores[: platform.cpus], cores[platform.cpus :]
+        #: What each of the machine's workers keeps busy: GPUs first, then cores.
+        self.by_worker = [(gpu, *drivers[index : index + 1]) for index, gpu in enumerate(gpus)]
+        self.by_worker += [(core,) for core in workers]
+        self.devices = [*cores, *gpus]
+        self.idle = _total(each.idle for each in self.devices)
+        self.busy = _total(each.busy for each in self.devices)
+        self.price_per_hour = _total(each.price_per_hour for each in self.devices)
+
+    @property
+    def power_notes(self) -> tuple[str, ...]:
+        """What is missing, if anything is; else what is assumed."""
+        lacking = [each for each in self.devices if each.idle is None or each.busy is None]
+        return _distinct(each.power_notes for each in lacking or self.devices)
+
+    @property
+    def price_notes(self) -> tuple[str, ...]:
+        """What is missing, if anything is; else how purchase prices are spread."""
+        lacking = [each for each in self.devices if each.price_per_hour is None]
+        return _distinct(each.price_notes for each in lacking or self.devices)
+
+
+def price_name(given: object) -> str:
+    """Return the name that a price is kept under. A catalogue file stands for its GPU."""
+    name = checked_name("what a price is for", given).strip()
+    return gpu_spec(name).name if ".toml" in name.lower() else name.lower()
+
+
+def checked_prices(prices: object, own_models: Iterable[str]) -> Prices:
+    """Return prices per hour as sorted pairs, or raise `SimdlaError`.
+
+    A mapping's names must be known. Pairs are what a platform keeps, and may name a GPU of the
+    user's own that has since been swapped out.
+    """
+    if prices is None:
+        return ()
+    pairs = tuple(prices.items()) if isinstance(prices, Mapping) else prices
+    if not isinstance(pairs, tuple) or any(type(p) is not tuple or len(p) != 2 for p in pairs):
+        raise SimdlaError(
+            f"prices must map names to prices per hour, as in {{'v100': 2.5, 'cpu': 0.04}}, "
+            f"not {prices!r}."
+        )
+    found: dict[str, float] = {}
+    for given, price in pairs:
+        name = price_name(given)
+        if isinstance(prices, Mapping) and ".toml" not in given.lower():
+            check_priced(name, own_models)
+        if name in found:
+            raise SimdlaError(f"{name} has two prices. Remove one.")
+        found[name] = real_number(f"the price of {name}", price)
+    return tuple(sorted(found.items()))
+
+
+def check_priced(name: str, own_models: Iterable[str]) -> None:
+    """Raise `SimdlaError`, with the nearest match, unless `name` is "cpu" or a GPU model."""
+    valid = dict.fromkeys([CORE, *gpu_names(), *filter(None, own_models)])
+    if name not in valid:
+        raise SimdlaError(f"prices: {unknown_name('model', name, valid)}")
+
+
+def _of_cores(cores: Cores, platform: Platform) -> Rating:
+    label = "a core" if cores.name == ONE_CLASS else f"a core of class {cores.name}"
+    watts = cores.idle_power, cores.busy_power
+    notes = _lacking(label, "cores", *watts) or _assumed(label, cores)
+    price, price_notes = _price(cores, CORE, label, platform)
+    return Rating(label, *watts, price, notes, price_notes)
+
+
+def _of_gpu(gpu: Gpu, unit: str, platform: Platform) -> Rating:
+    label, idle, busy = gpu.model or unit, gpu.idle_power, gpu.busy_power
+    tdp = spec.tdp if (spec := gpu.spec) else None
+    guesses = []
+    if tdp is not None:
+        if busy is None:
+            busy = tdp
+            guesses.append(f"its catalogue TDP of {tdp:g} W when busy")
+        if idle is None:
+            idle = min(IDLE_SHARE * tdp, busy)
+            guesses.append(f"{idle:g} W ({idle / tdp:.0%} of its TDP) when idle")
+    notes = _assumed(label, gpu)
+    if guesses:
+        notes += (f"Power of {label}: assumed to be {', and '.join(guesses)}.",)
+    price, price_notes = _price(gpu, gpu.model, label, platform)
+    return Rating(
+        label, idle, busy, price, _lacking(label, "gpus", idle, busy) or notes, price_notes
+    )
+
+
+def _lacking(label: str, section: str, idle: float | None, busy: float | None) -> tuple[str, ...]:
+    keys = [key for key, watts in (("idle_power", idle), ("busy_power", busy)) if watts is None]
+    remedy = f"give {' and '.join(keys)} under {section} in the platform's file"
+    return (f"The power of {label} is missing: {remedy}.",) if keys else ()
+
+
+def _assumed(label: str, part: Cores | Gpu) -> tuple[str, ...]:
+    return (f"Power of {label}: {part.power_assumption}",) if part.power_assumption else ()
+
+
+def _price(
+    part: Cores | Gpu, name: str, label: str, platform: Platform
+) -> tuple[float | None, tuple[str, ...]]:
+    price = dict(platform.prices).get(name, part.price_per_hour)
+    if price is not None:
+        return price, ()
+    if part.purchase_price is not None:
+        years = platform.lifetime_years
+        note = f"Purchase prices are spread over {years:g} year{'s' * (years != 1)} of full use."
+        return part.purchase_price / (years * _HOURS_PER_YEAR), (note,)
+    remedy = f"one for {name!r}" if name else "its price_per_hour in the platform's file"
+    return None, (f"The price of {label} is missing: give {remedy}.",)
+
+
+def _total(figures: Iterable[float | None]) -> float | None:
+    given = list(figures)
+    known = [figure for figure in given if figure is not None]
+    return math.fsum(known) if len(known) == len(given) else None
+
+
+def _distinct(groups: Iterable[tuple[str, ...]]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(sentence for group in groups for sentence in group))
