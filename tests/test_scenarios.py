@@ -191,6 +191,16 @@ def test_a_policy_in_python_is_offered_only_the_workers_in_service():
     assert placed(runtime.env.run(runtime.submit(chain("gpu", 2)))) == ["gpu1", "gpu1"]
 
 
+def test_a_task_placed_on_an_absent_gpu_waits_for_it():
+    runtime = start(machine(TIMES, gpus=2), schedulers.Fixed({0: "gpu0"}))
+    runtime.drain("gpu0")
+    jobs = [runtime.submit(chain("gpu", 1)) for _ in range(2)]
+    at(runtime, 7, runtime.restore, "gpu0")
+    runtime.env.run()
+    assert [placed(job.value) for job in jobs] == [["gpu0"], ["gpu0"]]
+    assert jobs[0].value.started == 8
+
+
 def test_a_finished_jobs_tiles_leave_the_gpu():
     runtime = start(machine(TIMES, gpus=1, memory=4))
     for _ in range(3):

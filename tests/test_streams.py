@@ -139,6 +139,8 @@ def test_arrivals_are_read_as_spreadsheets_write_them(tmp_path, times):
         ("1,gemn,4,2", "line 3: unknown op 'gemn'. Did you mean 'gemm'"),
         ("1,potrf,4,", "line 3: potrf: missing .* 'nb'"),
         ("-1,potrf,4,2", "line 3: an arrival's time must be at least 0"),
+        ("#DIV/0!,potrf,4,2", "line 3: time_s must be a plain number"),
+        ("#N/A,potrf,4,2", "line 3: time_s is empty"),
         (",potrf,4,2", "line 3: time_s is empty"),
         ("1,mine,4,2", "line 3: mine is a ready-made graph"),
     ],

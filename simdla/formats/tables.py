@@ -20,6 +20,8 @@ _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 200  # rows that are neither blank nor comments
 _MISSING = frozenset(("", "-", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"))
 _GUARD = "'"
+#: Such as #DIV/0! or #NAME?, in any language. A row that starts with one is no comment.
+_SPREADSHEET_ERROR = re.compile(r'#(?:N/[AVD]|NV|[¡¿]?[A-Z][A-Z/0]+[!?])"?(?:[,;\t|]|$)')
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
 #: One mark before three digits: decimals in one country, thousands in the next.
 _AMBIGUOUS = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
@@ -170,7 +172,8 @@ def _key(cell: str) -> str:
 
 
 def _is_comment(line: str) -> bool:
-    return line.lstrip().removeprefix('"').startswith("#")
+    text = line.lstrip().removeprefix('"')
+    return text.startswith("#") and not _SPREADSHEET_ERROR.match(text)
 
 
 def _find_header(
