@@ -8,6 +8,7 @@ from typing import Any
 from simdla.cli.output import counted, figure, table
 from simdla.graph import Graph
 from simdla.platform.model import Platform
+from simdla.results.energy import describe_cost, describe_energy
 from simdla.results.result import Result
 from simdla.studies.entrants import label_of
 from simdla.studies.repetition import Repetition
@@ -29,6 +30,7 @@ def sections(outcome: Result | Repetition, run: Result, given: Mapping[str, str]
         *(_runs(outcome, data) if isinstance(outcome, Repetition) and outcome.runs > 1 else []),
         ("Rate", f"{figure(data['gflops'])} Gflop/s"),
         ("Moved", _moved(data)),
+        *_energy_and_cost(data),
         ("Timings", _origins(data)),
         *(("Stated", f"{name} on a GPU: {speed}") for name, speed in run._plan.stated.items()),
     ]
@@ -91,6 +93,19 @@ def _moved(data: dict[str, Any]) -> str:
         return "nothing"
     parts = (f"{format_bytes(data[key])} {way}" for key, way in _DIRECTIONS.items() if data[key])
     return f"{format_bytes(data['bytes_moved'])}: {', '.join(parts)}"
+
+
+def _energy_and_cost(data: dict[str, Any]) -> list[tuple[str, str]]:
+    """What is assumed is left to `show`; what is missing is named here."""
+    joules, assumed = data["energy_j"], bool(data["energy_notes"])
+    energy = describe_energy(joules, data["gflops_per_watt"], assumed=assumed)
+    cost = describe_cost(data["cost"], data["price_per_hour"])
+    return [
+        ("Energy", energy),
+        *(("", note) for note in data["energy_notes"] if joules is None),
+        ("Cost", cost),
+        *(("", note) for note in data["cost_notes"]),
+    ]
 
 
 def _origins(data: dict[str, Any]) -> str:

@@ -23,7 +23,7 @@ Prices = tuple[tuple[str, float], ...]
 
 
 class Rating(NamedTuple):
-    """One device's watts and price. None is unknown, and its notes then say what to give."""
+    """One device's watts and price. None is unknown."""
 
     label: str
     idle: float | None
@@ -63,7 +63,9 @@ class Ratings:
     def price_notes(self) -> tuple[str, ...]:
         """What is missing, if anything is; else how purchase prices are spread."""
         lacking = [each for each in self.devices if each.price_per_hour is None]
-        return _distinct(each.price_notes for each in lacking or self.devices)
+        if not lacking:
+            return _distinct(each.price_notes for each in self.devices)
+        return (f"No price is given for {', '.join(dict.fromkeys(e.label for e in lacking))}.",)
 
 
 def price_name(given: object) -> str:
@@ -105,10 +107,10 @@ def check_priced(name: str, own_models: Iterable[str]) -> None:
 
 
 def _of_cores(cores: Cores, platform: Platform) -> Rating:
-    label = "a core" if cores.name == ONE_CLASS else f"a core of class {cores.name}"
+    label = CORE if cores.name == ONE_CLASS else f"{CORE} ({cores.name})"
     watts = cores.idle_power, cores.busy_power
     notes = _lacking(label, "cores", *watts) or _assumed(label, cores)
-    price, price_notes = _price(cores, CORE, label, platform)
+    price, price_notes = _price(cores, CORE, platform)
     return Rating(label, *watts, price, notes, price_notes)
 
 
@@ -126,7 +128,7 @@ def _of_gpu(gpu: Gpu, unit: str, platform: Platform) -> Rating:
     notes = _assumed(label, gpu)
     if guesses:
         notes += (f"Power of {label}: assumed to be {', and '.join(guesses)}.",)
-    price, price_notes = _price(gpu, gpu.model, label, platform)
+    price, price_notes = _price(gpu, gpu.model, platform)
     return Rating(
         label, idle, busy, price, _lacking(label, "gpus", idle, busy) or notes, price_notes
     )
@@ -135,7 +137,7 @@ def _of_gpu(gpu: Gpu, unit: str, platform: Platform) -> Rating:
 def _lacking(label: str, section: str, idle: float | None, busy: float | None) -> tuple[str, ...]:
     keys = [key for key, watts in (("idle_power", idle), ("busy_power", busy)) if watts is None]
     remedy = f"give {' and '.join(keys)} under {section} in the platform's file"
-    return (f"The power of {label} is missing: {remedy}.",) if keys else ()
+    return (f"No power is known for {label}: {remedy}.",) if keys else ()
 
 
 def _assumed(label: str, part: Cores | Gpu) -> tuple[str, ...]:
@@ -143,7 +145,7 @@ def _assumed(label: str, part: Cores | Gpu) -> tuple[str, ...]:
 
 
 def _price(
-    part: Cores | Gpu, name: str, label: str, platform: Platform
+    part: Cores | Gpu, name: str, platform: Platform
 ) -> tuple[float | None, tuple[str, ...]]:
     price = dict(platform.prices).get(name, part.price_per_hour)
     if price is not None:
@@ -152,8 +154,7 @@ def _price(
         years = platform.lifetime_years
         note = f"Purchase prices are spread over {years:g} year{'s' * (years != 1)} of full use."
         return part.purchase_price / (years * _HOURS_PER_YEAR), (note,)
-    remedy = f"one for {name!r}" if name else "its price_per_hour in the platform's file"
-    return None, (f"The price of {label} is missing: give {remedy}.",)
+    return None, ()
 
 
 def _total(figures: Iterable[float | None]) -> float | None:

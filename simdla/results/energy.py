@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import math
+from decimal import Decimal
 
 from simdla.engine.record import Record
 from simdla.platform.power import Ratings
+
+_UNITS = (("GJ", 1e9), ("MJ", 1e6), ("kJ", 1e3))
 
 
 def joules(ratings: Ratings, record: Record) -> float | None:
@@ -26,6 +29,28 @@ def joules(ratings: Ratings, record: Record) -> float | None:
 def gflops_per_watt(flops: float, energy: float | None) -> float | None:
     """Gflop/s over mean watts, in which the makespan cancels."""
     return flops / energy / 1e9 if energy else None
+
+
+def describe_energy(energy: float | None, per_watt: float | None, *, assumed: bool) -> str:
+    """Return "4.21 kJ, 2.6 Gflop/s per watt", or "unknown"."""
+    if energy is None:
+        return "unknown"
+    unit, size = next((each for each in _UNITS if energy >= each[1]), ("J", 1.0))
+    text = f"{amount(energy / size)} {unit}"
+    text += "" if per_watt is None else f", {amount(per_watt)} Gflop/s per watt"
+    return text + ", from assumed power figures" * assumed
+
+
+def describe_cost(total: float | None, price_per_hour: float | None) -> str:
+    """Return "0.0123, at 6.6 per hour", or "unknown"."""
+    if total is None or price_per_hour is None:
+        return "unknown"
+    return f"{amount(total)}, at {amount(price_per_hour)} per hour"
+
+
+def amount(number: float) -> str:
+    """Return watts or money to four figures, without an exponent."""
+    return f"{Decimal(f'{number:.4g}'):,f}"
 
 
 def cost(price_per_hour: float | None, makespan: float) -> float | None:

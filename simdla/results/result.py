@@ -60,6 +60,10 @@ class Result:
             "Tasks": f"{len(self.graph):,}",
             "Estimated": ", ".join(origins.kernels_with("estimated", self._used)),
             "Moved": format_bytes(self.bytes_moved),
+            "Energy": energy.describe_energy(
+                self.energy, self.gflops_per_watt, assumed=bool(self.energy_notes)
+            ),
+            "Cost": energy.describe_cost(self.cost, self._ratings.price_per_hour),
         }
         rows = [(name, f"{on['cpu']:,}", f"{on['gpu']:,}") for name, on in counts.items()]
         return _html.card(

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+from collections import Counter
 from dataclasses import asdict
 from typing import Any
 
 import click
 
-from simdla.cli import options, output, summary
+from simdla.cli import inputs, options, output, summary
 from simdla.errors import SimdlaError
 from simdla.formats.platform_toml import load_platform
 from simdla.platform.model import Platform, Route, Timing
 from simdla.platform.parts import gpu_name
+from simdla.platform.power import Ratings
+from simdla.results.energy import amount
 from simdla.studies.estimation import USUAL_IB
 from simdla.timing.model import Duration
 from simdla.timing.sources import Sources
@@ -22,18 +25,19 @@ from simdla.units import format_seconds
 @click.command("show")
 @click.argument("name", metavar="PLATFORM")
 @click.option("--gpu-model", metavar="NAME|FILE.toml", help="Swap the GPUs, or add one.")
+@options.with_options(*options.PRICES)
 @options.json_option
-def command(name: str, gpu_model: str | None, as_json: bool) -> None:
-    """Show a machine's workers, routes and kernel timings.
+def command(name: str, gpu_model: str | None, as_json: bool, **values: Any) -> None:
+    """Show a machine's workers, power, prices, routes and kernel timings.
 
     PLATFORM is a bundled machine ('simdla list platforms') or a platform's TOML file.
     """
-    platform = load_platform(name).replace(gpu_model=gpu_model)
+    platform = load_platform(name).replace(gpu_model=gpu_model, prices=inputs.prices(values))
     if as_json:
         output.print_json(_data(platform))
     else:
         tables = str(platform.roofline or ""), _route_table(platform), _timing_table(platform)
-        output.print_sections(_overview(platform), *tables)
+        output.print_sections(_overview(platform), _power_table(platform), *tables)
     for note in platform.machine().notes:
         output.notice("note", note)
 
@@ -47,6 +51,7 @@ def _data(platform: Platform) -> dict[str, Any]:
         "routes": _routes(platform),
         "timings": platform.calibration,
     }
+    ratings = Ratings(platform)
     return {
         **{key: getattr(platform, key) for key in (*plain, "cpu_only", "cold", "home")},
         "estimated_on_gpu": platform.estimated_on_gpu,
@@ -58,6 +63,13 @@ def _data(platform: Platform) -> dict[str, Any]:
             }
             for row, time in _estimates(platform)
         ],
+        "idle_power_w": ratings.idle,
+        "busy_power_w": ratings.busy,
+        "energy_notes": ratings.power_notes,
+        "price_per_hour": ratings.price_per_hour,
+        "prices": dict(platform.prices),
+        "lifetime_years": platform.lifetime_years,
+        "cost_notes": ratings.price_notes,
         "network": asdict(platform.network),
         "runtime": asdict(platform.runtime),
         "roofline": platform.roofline.to_dict() if platform.roofline else None,
@@ -81,6 +93,23 @@ def _overview(platform: Platform) -> str:
         ("Defaults", " ".join(["--cold"] * platform.cold + ["--no-home"] * (not platform.home))),
     ]
     return output.table("<<", (row for row in rows if row[1]))
+
+
+def _power_table(platform: Platform) -> str:
+    """One row per kind of device in use, with the figures of one, and then the sums."""
+    ratings = Ratings(platform)
+    rows = [
+        (each.label, count, each.idle, each.busy, each.price_per_hour)
+        for each, count in Counter(ratings.devices).items()
+    ]
+    rows.append(("all", len(ratings.devices), ratings.idle, ratings.busy, ratings.price_per_hour))
+    cells = [
+        (label, f"{count:,}", *("unknown" if each is None else amount(each) for each in figures))
+        for label, count, *figures in rows
+    ]
+    header = ("Device", "In use", "Idle W", "Busy W", "Price per hour")
+    table = output.table("<>>>>", [header, *cells])
+    return "\n".join([table, *ratings.power_notes, *ratings.price_notes])
 
 
 def _routes(platform: Platform) -> list[Route]:
