@@ -93,7 +93,8 @@ def test_json_keeps_its_keys(cli_json):
         scheduler_parameters noise stated cpu_only
         extended cold home seed makespan_s makespan_low_s makespan_high_s gflops flops tasks
         tasks_gpu kernels bytes_moved bytes_h2d bytes_d2h bytes_d2d interpolated extrapolated
-        estimated notes warnings lower_bound_s critical_path_s area_bound_s"""
+        estimated notes warnings lower_bound_s critical_path_s area_bound_s
+        energy_j gflops_per_watt energy_notes cost price_per_hour cost_notes"""
     assert set(cli_json(SMALL)) == set(cli_json(f"{SMALL} -g 0")) == set(promised.split())
 
 
