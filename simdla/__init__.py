@@ -44,6 +44,10 @@ from simdla.simulation import simulate
 from simdla.studies.auditing import audit
 from simdla.studies.comparison import Comparison, compare
 from simdla.studies.estimation import Estimate, estimate
+from simdla.studies.planning.candidate import Candidate
+from simdla.studies.planning.choice import MachineChoice
+from simdla.studies.planning.planner import plan
+from simdla.studies.planning.problems import Problem
 from simdla.studies.ports import ports
 from simdla.studies.ports_ranking import Ports
 from simdla.studies.repetition import Repetition, repeat
@@ -62,6 +66,7 @@ __all__ = [
     "Audit",
     "Bench",
     "Bounds",
+    "Candidate",
     "Comparison",
     "Cores",
     "Counters",
@@ -78,9 +83,11 @@ __all__ = [
     "JobResult",
     "Kernel",
     "Link",
+    "MachineChoice",
     "Network",
     "Platform",
     "Ports",
+    "Problem",
     "Region",
     "Repetition",
     "Replay",
@@ -117,6 +124,7 @@ __all__ = [
     "load_graph",
     "load_platform",
     "load_prices",
+    "plan",
     "plot_graph",
     "poisson_arrivals",
     "ports",

@@ -21,6 +21,7 @@ _COMMANDS = {
     "compare": "compare",
     "estimate": "estimate",
     "ports": "ports",
+    "plan": "plan",
     "replay": "replay",
     "list": "listing",
     "show": "show",

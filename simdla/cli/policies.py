@@ -45,6 +45,15 @@ def make(recipe: Recipe, values: Values, graph: Graph, platform: Platform) -> Sc
     kind, keywords = recipe
     placed = issubclass(kind, Fixed) and values.get("placement") is not None
     arguments = [read_placement(values["placement"], graph, platform)] if placed else []
+    return _made(kind, arguments, keywords)
+
+
+def unplaced(recipe: Recipe) -> Scheduler:
+    """Return a scheduler that takes no placement, and so suits any graph and platform."""
+    return _made(recipe[0], [], recipe[1])
+
+
+def _made(kind: type[Scheduler], arguments: Sequence[Any], keywords: dict[str, Any]) -> Scheduler:
     try:
         return kind(*arguments, **keywords)
     except Exception as error:

@@ -1,0 +1,205 @@
+"""`simdla plan`: the best machine for a deadline or a budget."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from dataclasses import replace
+from typing import Any
+
+import click
+
+from simdla import limits, schedulers
+from simdla.cli import inputs, lists, options, output, policies, progress, targets
+from simdla.cli.options import Values
+from simdla.errors import SimdlaError, real_number, unknown_name
+from simdla.formats.exports import load_graph
+from simdla.formats.files import write_files
+from simdla.platform.model import Platform
+from simdla.schedulers import Fixed, Scheduler
+from simdla.studies.planning.planner import plan
+from simdla.studies.planning.problems import TUNING, Problem
+
+_NONE_QUALIFIES = 1
+#: Tile sizes have a default here, and an OP may bring its own -n.
+_SIZES = tuple(replace(each, required=False) for each in options.GRAPH)
+_LISTED = (options.PLATFORM, *_SIZES, *options.RESOURCES, options.SCHEDULER)
+#: A placement names one machine's workers, so it has no place among several.
+_POLICY = tuple(each for each in options.POLICY if each.name != "placement")
+
+
+@click.command("plan")
+@click.argument("ops", metavar="OP...", nargs=-1, required=True)
+@click.option("--deadline", metavar="SECONDS", help="The time to meet; of a mix, its weighted sum.")
+@click.option("--budget", type=float, metavar="PER_HOUR", help="The highest price per hour.")
+@click.option(
+    "--objective",
+    metavar="price|cost|energy|time",
+    help="What to minimise. Default: price per hour; time, with only a budget.",
+)
+@click.option("--weights", metavar="W,...", help="How often each problem runs. Default: once.")
+@options.with_options(*options.PRICES, *lists.listed(*_LISTED, *_POLICY))
+@options.with_options(*options.RUNTIME, options.NOISE)
+@click.option("--no-prune", is_flag=True, help="Simulate everything, for the same answer.")
+@targets.option("--plot", "plots", "FILE", "Draw the Pareto front as .png, .svg or .pdf.")
+@options.json_option
+def command(
+    ops: tuple[str, ...], plots: tuple[str, ...], no_prune: bool, as_json: bool, **values: Any
+) -> None:
+    """Find the cheapest machine that meets a deadline.
+
+    OP is an algorithm or a saved graph, as for 'simdla run'. Options take a,b,c or
+    start:stop:step, and -s takes 'all'. Lists of machines, tile sizes and schedulers are searched.
+    Left out, they are the GPU models that have a price, from no GPU to all of the platform's, the
+    cores that those leave, and the tile sizes that the platform has timings for.
+
+    Several OPs, or a list for -n and the like, make a mix that runs one after another. An OP may
+    have arguments of its own, as in potrf:n=32000:weight=3.
+
+    The exit status is 1 if no machine qualifies.
+
+    \b
+    Examples:
+      simdla plan potrf -n 32000 -p sirocco-v100 --deadline 2 --price v100=2.5,a100=4
+      simdla plan potrf gemm -n 16000 --weights 10,1 -p sirocco-v100 --budget 6 --price v100=2.5
+    """
+    with output.data_only():
+        names, words = _words(values, "platform"), _scheduler_words(values)
+        field = _schedulers(words, values)
+        hosts = [_platform(name, values) for name in names]
+        sources = [op for text in ops for op in lists.values(text, "OP", str)]
+        targets.check_pictures(plots)
+        read = [
+            path
+            for op, name in itertools.product(sources, names)
+            for path in inputs.files(op, words, values | _unlisted(name))
+        ]
+        targets.check(plots, inputs=read)
+        problems = _problems(sources, values)
+        axes: dict[str, Any] = {
+            each.name: lists.typed(each, values[each.name])
+            for each in (*options.RESOURCES, *_POLICY)
+            if each.name not in ("cpu_only", "scheduler_parameters") and values[each.name]
+        }
+        with progress.bar() as update:
+            choice = plan(
+                problems,
+                hosts,
+                deadline=values["deadline"],
+                budget=values["budget"],
+                objective=values["objective"],
+                prices=inputs.prices(values),
+                scheduler=field or None,
+                prune=not no_prune,
+                progress=update,
+                **axes,
+                **options.given((*options.RUNTIME, options.NOISE), values),
+            )
+        printed = choice.to_dict() if as_json else str(choice)
+        files = targets.pictures(plots, choice.plot()) if plots else {}
+    write_files(files)
+    if isinstance(printed, str):
+        output.print_sections(printed)
+    else:
+        output.print_json(printed)
+    output.notes(choice.notes)
+    if choice.best is None:
+        raise click.exceptions.Exit(_NONE_QUALIFIES)
+
+
+def _words(values: Values, name: str) -> list[str]:
+    return lists.values(",".join(values[name]), f"--{name}", str) if values[name] else []
+
+
+def _unlisted(platform: str) -> dict[str, Any]:
+    """The values of one run on a platform as it is, for what `run` shares with this."""
+    resources = (each.name for each in options.RESOURCES if each.name != "cpu_only")
+    return dict.fromkeys([*resources, "placement"]) | {"platform": platform}
+
+
+def _platform(name: str, values: Values) -> Platform:
+    """Prices are left to `plan`, which knows the GPU models that they may name."""
+    return inputs.platform({**values, **_unlisted(name), "price": None, "prices": None})
+
+
+def _scheduler_words(values: Values) -> list[str]:
+    words = _words(values, "scheduler")
+    rest = [name for name in schedulers.names() if name not in map(str.lower, words)]
+    return [each for word in words for each in (rest if word.lower() == "all" else [word])]
+
+
+def _schedulers(words: list[str], values: Values) -> list[Scheduler]:
+    if Fixed.name in map(str.lower, words):
+        raise SimdlaError("-s fixed names one machine's workers. Choose another scheduler.")
+    if values["scheduler_parameters"] and not words:
+        raise SimdlaError("--sched-param needs -s here, since the default depends on the machine.")
+    return [policies.unplaced(recipe) for recipe in policies.recipes(words, values)]
+
+
+def _problems(sources: list[str], values: Values) -> list[Problem]:
+    """One problem per OP and per combination of its sizes, the last varying fastest."""
+    shared = {
+        each.name: lists.typed(each, values[each.name])
+        for each in options.GRAPH
+        if values[each.name]
+    }
+    found: list[tuple[Any, dict[str, Any]]] = []
+    used: set[str] = set()
+    for source in sources:
+        op, own = _split(source)
+        if inputs._is_file(op):
+            found.append((load_graph(op), own))
+            continue
+        build = inputs.algorithm(op)
+        taken = {"n", "nb", "weight", *(each.name for each in inputs.defaults(build))}
+        if unwanted := [key for key in own if key not in taken]:
+            raise unknown_name(f"argument of {op}", unwanted[0], sorted(taken))
+        used |= taken.difference(own)
+        given = {key: each for key, each in shared.items() if key in taken} | own
+        if "n" not in given:
+            raise SimdlaError(f"{op} needs -n or --n: the order of the matrix, or its columns.")
+        tuning = {key: given.pop(key) for key in TUNING if key in given}
+        limits.check("cases", math.prod(map(len, given.values())), source)
+        combinations = itertools.product(*given.values())
+        found += [(build, dict(zip(given, each, strict=True)) | tuning) for each in combinations]
+    if idle := [each.flag for each in options.GRAPH if each.name in shared.keys() - used]:
+        raise SimdlaError(
+            f"{', '.join(idle)} applies to none of {', '.join(sources)}. Leave it out."
+        )
+    for _, arguments in found:
+        if isinstance(arguments.get("weight"), list):
+            (arguments["weight"],) = arguments["weight"]
+    if values["weights"] is not None:
+        _weigh([arguments for _, arguments in found], values["weights"])
+    return [Problem(build, **arguments) for build, arguments in found]
+
+
+def _split(source: str) -> tuple[str, dict[str, list[Any]]]:
+    """Return the OP and its own arguments in "potrf:n=32000:weight=3"."""
+    kinds = {each.name: each.kind for each in options.GRAPH} | {"weight": float}
+    op, own = source, {}
+    while ":" in op and "=" in op.rpartition(":")[2]:
+        op, _, setting = op.rpartition(":")
+        key, _, text = setting.partition("=")
+        if key not in kinds:
+            raise unknown_name(f"argument in {source}", key, kinds)
+        if key in own:
+            raise SimdlaError(f"{source} gives {key} twice. Keep one.")
+        own[key] = lists.values(text, f"{key} in {source}", kinds[key])
+    return op, dict(reversed(own.items()))
+
+
+def _weigh(problems: list[dict[str, Any]], text: str) -> None:
+    try:
+        weights = [real_number("--weights", float(w), positive=True) for w in text.split(",")]
+    except ValueError:
+        raise SimdlaError(f"--weights takes numbers, as in 3,1, not {text!r}.") from None
+    if len(weights) != len(problems):
+        raise SimdlaError(
+            f"--weights has {output.counted(len(weights), 'number')} for "
+            f"{output.counted(len(problems), 'problem')}. Give one for each OP and size, in order."
+        )
+    for arguments, weight in zip(problems, weights, strict=True):
+        if "weight" in arguments:
+            raise SimdlaError("weights are given both in --weights and in an OP. Keep one way.")
+        arguments["weight"] = weight

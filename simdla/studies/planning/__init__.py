@@ -1,0 +1,1 @@
+"""Choosing a machine: what is to run, the candidates, the search, and its answer."""

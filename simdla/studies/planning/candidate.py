@@ -1,0 +1,134 @@
+"""One machine in the answer of `plan`, with the runs chosen on it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from simdla.platform.model import Platform
+from simdla.results import origins
+from simdla.results.result import Result
+from simdla.studies.entrants import label_of
+from simdla.studies.planning.machines import Offer
+from simdla.studies.planning.problems import TUNING, Problem
+from simdla.studies.planning.search import Trial
+from simdla.units import format_seconds
+
+_MACHINE_KEYS = ("platform", "cpus", "gpus", "gpu_model", "gpu_memory")
+_TOTALLED_KEYS = ("flops", "tasks", "tasks_gpu", "bytes_moved", "lower_bound_s")
+_JOINED_KEYS = ("interpolated", "extrapolated", "estimated", "notes", "warnings")
+
+
+class Candidate:
+    """A machine, with a tile size and a scheduler for each problem.
+
+    For a mix, times, cost and energy are sums over the problems, each times its weight.
+    """
+
+    def __init__(self, offer: Offer, problems: Sequence[Problem], trials: Sequence[Trial]) -> None:
+        self._offer = offer
+        self._weights = [problem.weight for problem in problems]
+        self._results = tuple(trial.result() for trial in trials)
+        self._extras = [trial.extras for trial in trials]
+
+    def __repr__(self) -> str:
+        return f"<Candidate {self.label} ({self._settings()}): {format_seconds(self.makespan)}>"
+
+    @property
+    def label(self) -> str:
+        """The machine in a few words, as in "2 × v100, 38 CPUs"."""
+        return self._offer.label
+
+    @property
+    def platform(self) -> Platform:
+        """The machine, ready to simulate."""
+        return self._offer.platform
+
+    @property
+    def results(self) -> tuple[Result, ...]:
+        """The chosen run of each problem."""
+        return self._results
+
+    @property
+    def makespan(self) -> float:
+        """The seconds that the deadline is held against."""
+        return self._total(each.makespan for each in self._results)
+
+    @property
+    def makespan_low(self) -> float:
+        """The same, with each unmeasured time at the low end of its range."""
+        return self._total(each.makespan_low for each in self._results)
+
+    @property
+    def makespan_high(self) -> float:
+        """The same, with each unmeasured time at the high end of its range."""
+        return self._total(each.makespan_high for each in self._results)
+
+    @property
+    def price_per_hour(self) -> float | None:
+        """The machine's price; None if unknown."""
+        return self.platform.price_per_hour
+
+    @property
+    def cost(self) -> float | None:
+        """The price of the machine for `makespan`; None if unknown."""
+        return self._known_total([each.cost for each in self._results])
+
+    @property
+    def energy(self) -> float | None:
+        """In joules; None if unknown."""
+        return self._known_total([each.energy for each in self._results])
+
+    @property
+    def rests_on(self) -> tuple[str, ...]:
+        """Which of "extrapolated" and "estimated" times its runs rely on."""
+        return tuple(
+            origin
+            for origin in ("extrapolated", "estimated")
+            if any(origins.kernels_with(origin, each._used) for each in self._results)
+        )
+
+    def summary(self) -> dict[str, Any]:
+        """Return `Result.summary()` and `machine`; for a mix, its totals and its `problems`."""
+        runs = [r.summary() | extra for r, extra in zip(self._results, self._extras, strict=True)]
+        if self._weights == [1]:
+            return {"machine": self.label} | runs[0]
+        totals = {key: self._total(run[key] for run in runs) for key in _TOTALLED_KEYS}
+        flops, seconds, joules = totals["flops"], self.makespan, self.energy
+        return {
+            "machine": self.label,
+            **{key: runs[0][key] for key in _MACHINE_KEYS},
+            "makespan_s": seconds,
+            "makespan_low_s": self.makespan_low,
+            "makespan_high_s": self.makespan_high,
+            "gflops": flops / seconds / 1e9 if seconds else 0.0,
+            **totals,
+            "energy_j": joules,
+            "gflops_per_watt": flops / joules / 1e9 if joules else None,
+            "cost": self.cost,
+            "price_per_hour": self.price_per_hour,
+            **{k: list(dict.fromkeys(x for run in runs for x in run[k])) for k in _JOINED_KEYS},
+            "problems": [run | {"weight": w} for run, w in zip(runs, self._weights, strict=True)],
+        }
+
+    def _setting(self, index: int) -> str:
+        """What was chosen for one problem."""
+        result = self._results[index]
+        parameters = result.graph.parameters
+        words = [f"{key}={parameters[key]}" for key in TUNING if key in parameters]
+        extras = [f"{key}={value}" for key, value in self._extras[index].items()]
+        return " ".join([*words, label_of(result._setup.scheduler), *extras])
+
+    def _settings(self) -> str:
+        return "; ".join(map(self._setting, range(len(self._results))))
+
+    def _total(self, values: Iterable[float]) -> float:
+        # Not sum(), which compensates its rounding: this must equal what the search compared.
+        total = 0.0
+        for weight, value in zip(self._weights, values, strict=True):
+            total += weight * value
+        return total
+
+    def _known_total(self, values: list[float | None]) -> float | None:
+        known = [value for value in values if value is not None]
+        return self._total(known) if len(known) == len(values) else None

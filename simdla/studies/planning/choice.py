@@ -1,0 +1,268 @@
+"""The answer of `plan`, as objects, text, a table and JSON."""
+
+from __future__ import annotations
+
+import html
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from simdla import text
+from simdla.studies.planning.candidate import Candidate
+from simdla.studies.planning.problems import Problem
+from simdla.units import format_seconds
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+#: Each objective, and the words for the machine that is best by it.
+OBJECTIVES = {
+    "price": "Lowest price",
+    "cost": "Lowest cost per run",
+    "energy": "Least energy",
+    "time": "Fastest",
+}
+_MOST_REASONS = 5
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class MachineChoice:
+    """What `plan` returns. `print` it for the answer in words."""
+
+    problems: tuple[Problem, ...]
+    objective: str
+    deadline: float | None
+    budget: float | None
+    #: The machine to choose; None if none qualifies.
+    best: Candidate | None
+    #: If none qualifies: the fastest within the budget, or else the one with the lowest price.
+    nearest: Candidate | None
+    #: The best machine that meets the deadline at `makespan_high`: `best` itself, if that does.
+    safe: Candidate | None
+    #: The machines that no other beats on both time and the objective (price, for "time"), from
+    #: the slowest to the fastest, whether or not they qualify.
+    front: tuple[Candidate, ...]
+    #: How many machines could run the problems, and how many runs were simulated or left out.
+    machines: int
+    simulated: int
+    pruned: int
+    #: What could not run, and why.
+    skipped: tuple[tuple[str, str], ...]
+    #: Whether prices and costs are those of the GPUs alone, since cores were given no price.
+    cores_unpriced: bool
+    _remarks: tuple[str, ...] = field(default=())
+
+    def __repr__(self) -> str:
+        return f"<MachineChoice: {self._headline()}>"
+
+    def __str__(self) -> str:
+        shown = self._shown
+        runs = [
+            (f"  {problem.weight:g} ×" * self._is_mix + f"  {problem.name}", setting, seconds)
+            for index, problem in enumerate(self.problems)
+            for setting in [shown._setting(index)]
+            for seconds in [format_seconds(shown.results[index].makespan)]
+        ]
+        marks = {self.safe: "safe", self.nearest: "nearest", self.best: "best"}
+        rows = [("", "Machine", "Time", "At worst", "Price/h", "Cost", "Energy", "Settings")]
+        rows += [
+            (
+                marks.get(each, ""),
+                each.label + " *" * bool(each.rests_on),
+                format_seconds(each.makespan),
+                format_seconds(each.makespan_high),
+                _money(each.price_per_hour),
+                _money(each.cost),
+                _joules(each.energy),
+                each._settings(),
+            )
+            for each in self.front
+        ]
+        front = f"Pareto front of {self._axis} and time:\n{text.table('<<>>>>><', rows)}"
+        if any(each.rests_on for each in self.front):
+            front += "\n* rests on estimated or extrapolated times"
+        counts = (
+            f"{self.machines:,} machine{'s' * (self.machines != 1)}, "
+            f"{self.simulated + self.pruned:,} possible runs: {self.simulated:,} simulated, "
+            f"{self.pruned:,} pruned."
+        )
+        answer = f"{self._headline()}\n{text.table('<<>', runs)}"
+        sections = [answer, "\n".join(self._caveats()), front, counts + self._skips()]
+        return "\n\n".join(filter(None, sections))
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(str(self))}</pre>"
+
+    @property
+    def holds(self) -> bool | None:
+        """Whether `best` meets the deadline at `makespan_high`; None without either."""
+        if self.best is None or self.deadline is None:
+            return None
+        return self.best.makespan_high <= self.deadline
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Sentences on what is a what-if, in the search and in the machine shown."""
+        own = (note for result in self._shown.results for note in result.notes)
+        return tuple(dict.fromkeys([*self._remarks, *own]))
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """Sentences on the times that are extrapolated or estimated on the machine shown."""
+        return tuple(dict.fromkeys(w for result in self._shown.results for w in result.warnings))
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The front as a new DataFrame, one row per machine."""
+        import pandas as pd
+
+        return pd.DataFrame(
+            {
+                "machine": each.label,
+                "platform": each.platform.name,
+                "gpu_model": each.platform.gpu_model,
+                "gpus": each.platform.gpus,
+                "cpus": each.platform.cpus,
+                "settings": each._settings(),
+                "makespan_s": each.makespan,
+                "makespan_low_s": each.makespan_low,
+                "makespan_high_s": each.makespan_high,
+                "price_per_hour": each.price_per_hour,
+                "cost": each.cost,
+                "energy_j": each.energy,
+                "qualifies": self._qualifies(each),
+                "rests_on": ", ".join(each.rests_on),
+            }
+            for each in self.front
+        )
+
+    def plot(self) -> Figure:
+        """Return a figure of the front, with the deadline, the budget and each time's range."""
+        from simdla.studies.planning.plot import figure
+
+        return figure(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what `simdla plan --json` prints."""
+
+        def described(each: Candidate | None) -> dict[str, Any] | None:
+            return each and each.summary() | {"qualifies": self._qualifies(each)}
+
+        return {
+            "objective": self.objective,
+            "deadline_s": self.deadline,
+            "budget_per_hour": self.budget,
+            "best": described(self.best),
+            "nearest": described(self.nearest),
+            "rests_on": list(self._shown.rests_on),
+            "holds": self.holds,
+            "safe": described(self.safe),
+            "front": [described(each) for each in self.front],
+            "machines": self.machines,
+            "simulated": self.simulated,
+            "pruned": self.pruned,
+            "skipped": [{"candidate": what, "reason": why} for what, why in self.skipped],
+            "cores_unpriced": self.cores_unpriced,
+            "notes": [*self._caveats(), *self.notes],
+            "warnings": list(self.warnings),
+        }
+
+    @property
+    def _shown(self) -> Candidate:
+        shown = self.best or self.nearest
+        assert shown is not None
+        return shown
+
+    @property
+    def _is_mix(self) -> bool:
+        return [problem.weight for problem in self.problems] != [1]
+
+    @property
+    def _axis(self) -> str:
+        return "price" if self.objective == "time" else self.objective
+
+    def _affords(self, each: Candidate) -> bool:
+        return affordable(each.price_per_hour, self.budget)
+
+    def _qualifies(self, each: Candidate) -> bool:
+        return self._affords(each) and (self.deadline is None or each.makespan <= self.deadline)
+
+    def _headline(self) -> str:
+        terms = [] if self.deadline is None else [format_seconds(self.deadline)]
+        terms += [] if self.budget is None else [f"{_money(self.budget)} per hour"]
+        within = f" within {' and '.join(terms)}" if terms else ""
+        if self.best is None:
+            return f"No machine is{within}. The nearest: {self._described(self._shown)}."
+        return f"{OBJECTIVES[self.objective]}{within}: {self._described(self.best)}."
+
+    def _described(self, each: Candidate) -> str:
+        words = f"{each.label}, in {format_seconds(each.makespan)}"
+        if each.price_per_hour is not None:
+            words += f" at {_money(each.price_per_hour)} per hour"
+        if self.objective == "cost":
+            words += f", {_money(each.cost)} a run"
+        return words + f", using {_joules(each.energy)}" * (self.objective == "energy")
+
+    def _caveats(self) -> list[str]:
+        shown, deadline, found = self._shown, self.deadline, []
+        if self._is_mix:
+            found.append("A time is that of the whole mix, its runs made one after another.")
+        if self.cores_unpriced:
+            what = "Prices, costs and the budget" if self.budget is not None else "Prices and costs"
+            found.append(
+                f"{what} count the GPUs alone: cores have no price, and the machines share "
+                "theirs. --price cpu=PER_HOUR adds them, with the one that drives each GPU."
+            )
+        if shown.rests_on or shown.makespan_high > shown.makespan:
+            kinds = " and ".join(shown.rests_on) or "interpolated"
+            found.append(
+                f"This rests on {kinds} times: it may take from "
+                f"{format_seconds(shown.makespan_low)} to {format_seconds(shown.makespan_high)}."
+            )
+            if self.holds:
+                found.append("It still meets the deadline at the pessimistic end.")
+        if self.holds is False:
+            other = "No machine tried does."
+            if self.safe is not None:
+                other = (
+                    f"The best that does: {self._described(self.safe)} ({self.safe._settings()}), "
+                    f"at worst {format_seconds(self.safe.makespan_high)}."
+                )
+            found.append(f"It does not meet the deadline at the pessimistic end. {other}")
+        if deadline is not None and self.objective != "time":
+            late = [e for e in self.front if self._affords(e) and e.makespan > deadline]
+            if hopeful := dict.fromkeys(e.label for e in late if e.makespan_low <= deadline):
+                found.append(
+                    "Too slow only by unmeasured times, and in time at their optimistic end: "
+                    f"{'; '.join(hopeful)}."
+                )
+        return found
+
+    def _skips(self) -> str:
+        by_reason: dict[str, list[str]] = {}
+        for what, why in self.skipped:
+            by_reason.setdefault(why, []).append(what)
+        lines = [
+            f"\nSkipped {names[0]}{f' and {len(names) - 1} more' * (len(names) > 1)}: {why}"
+            for why, names in by_reason.items()
+        ]
+        more = len(lines) - _MOST_REASONS
+        return "".join(lines[:_MOST_REASONS]) + f"\n--json has {more} more reasons." * (more > 0)
+
+
+def affordable(price: float | None, budget: float | None) -> bool:
+    """Whether a price is within the budget. Three GPUs at 0.1 are within 0.3."""
+    return budget is None or (price is not None and price <= budget * (1 + 1e-12))
+
+
+def _money(amount: float | None) -> str:
+    if amount is None:
+        return "unknown"
+    return f"{amount:,.2f}" if amount >= 1 or amount == 0 else f"{amount:#.3g}"
+
+
+def _joules(joules: float | None) -> str:
+    if joules is None:
+        return "unknown"
+    unit, size = next((u, s) for u, s in (("MJ", 1e6), ("kJ", 1e3), ("J", 0)) if joules >= s)
+    return f"{joules / (size or 1):.4g} {unit}"

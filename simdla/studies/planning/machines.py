@@ -1,0 +1,186 @@
+"""The machines to choose among, each with its price."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from simdla import limits
+from simdla.errors import SimdlaError, whole_number
+from simdla.formats.platform_toml import load_platform
+from simdla.platform.catalogue import GpuSpec, gpu_spec
+from simdla.platform.model import Platform
+from simdla.platform.power import CORE, Ratings, checked_prices, price_name
+from simdla.studies.planning.problems import listed
+from simdla.units import format_bytes, parse_size
+
+
+@dataclass(frozen=True)
+class Offer:
+    """One machine that could be chosen."""
+
+    platform: Platform
+    #: The platform as it was given, whose timed tile sizes are tried by default.
+    host: Platform
+    label: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Market:
+    """The checked axes of the machines. None stands for a platform's own."""
+
+    #: Each platform, with its GPU models and GPU counts.
+    hosts: list[tuple[Platform, list[GpuSpec | None], list[int]]]
+    cpus: list[int | None]
+    memories: list[int | None]
+
+    def count(self, host: int) -> int:
+        """How many machines one platform gives, at most."""
+        _, models, gpus = self.hosts[host]
+        with_gpus = len(models) * len(self.memories) * sum(count > 0 for count in gpus)
+        return (with_gpus + (0 in gpus)) * len(self.cpus)
+
+    def offers(self) -> tuple[list[Offer], list[tuple[str, str]]]:
+        """Return the machines, and the label and the reason of each that cannot exist."""
+        offers, refused = [], []
+        for host, models, counts in self.hosts:
+            swapped = [host.replace(gpu_model=model) for model in models] if any(counts) else []
+            for gpus, cpus in itertools.product(counts, self.cpus):
+                # Without GPUs, their model and memory make no other machine.
+                kinds = itertools.product(swapped, self.memories) if gpus else [(host, None)]
+                for base, memory in kinds:
+                    changes: dict[str, Any] = {"gpus": gpus}
+                    changes |= {} if cpus is None else {"cpus": cpus}
+                    changes |= {} if memory is None else {"gpu_memory": memory}
+                    try:
+                        platform = base.replace(**changes)
+                    except SimdlaError as error:
+                        refused.append((self._label(base, gpus, cpus, memory), str(error)))
+                        continue
+                    label = self._label(platform, gpus, platform.cpus, memory)
+                    offers.append(Offer(platform, host, label))
+        return offers, refused
+
+    def _label(self, platform: Platform, gpus: int, cpus: int | None, memory: int | None) -> str:
+        parts = [f"{gpus} × {platform.gpu_model or 'GPU'}" if gpus else "no GPU"]
+        if memory is not None:
+            parts[0] += f" ({format_bytes(memory)})"
+        if cpus is not None:
+            parts.append(f"{cpus} CPU{'s' * (cpus != 1)}")
+        return f"{platform.name}: " * (len(self.hosts) > 1) + ", ".join(parts)
+
+
+def market(
+    platforms: object,
+    *,
+    gpu_model: object,
+    gpus: object,
+    cpus: object,
+    gpu_memory: object,
+    prices: Mapping[str, float] | None,
+    forcegpu: bool,
+) -> Market:
+    """Check the axes, and fill in those that were not given."""
+    hosts = [_loaded(each) for each in listed("platform", platforms)]
+    if len({host.name for host in hosts}) < len(hosts):
+        raise SimdlaError(
+            "two of the platforms have the same name. Leave one out, or rename it with "
+            "platform.replace(name=...)."
+        )
+    own = {gpu.spec.name: gpu.spec for host in hosts for gpu in host.gpu_devices if gpu.spec}
+
+    def specs(names: Iterable[Any]) -> dict[str, GpuSpec]:
+        found = ((isinstance(each, str) and own.get(each)) or gpu_spec(each) for each in names)
+        return {spec.name: spec for spec in found}
+
+    asked = {} if gpu_model is None else specs(listed("gpu_model", gpu_model))
+    added = checked_prices(prices, [*own, *asked])
+    hosts = [host.replace(prices=added) for host in hosts]
+    models: list[GpuSpec | None] = [*asked.values()]
+    if not models and len(hosts) == 1:
+        (host,) = hosts
+        # A catalogue file may stand for its GPU in `prices`, and only there is its path known.
+        names = {name: name for name, _ in host.prices} | {price_name(p): p for p in prices or ()}
+        present = {gpu.model for gpu in host.gpu_devices}
+        others = specs(given for name, given in names.items() if name not in {CORE, *present})
+        keep = bool(present) and set(_unpriced(host)) <= {CORE}
+        models = [*([None] if keep else []), *others.values()]
+    adds_gpus, models = any(models), models or [None]
+
+    def counts(host: Platform) -> list[int]:
+        if gpus is not None:
+            return _counts("gpus", gpus, "gpus")
+        most = max(len(host.gpu_devices), host.gpus, int(adds_gpus))
+        return list(range(min(int(forcegpu), most), most + 1))
+
+    memories: list[int | None] = [None]
+    if gpu_memory is not None:
+        sizes = (parse_size(each, what="gpu_memory") for each in listed("gpu_memory", gpu_memory))
+        memories = [whole_number("gpu_memory", size, 1) for size in dict.fromkeys(sizes)]
+    return Market(
+        hosts=[(host, models, counts(host)) for host in hosts],
+        cpus=[None] if cpus is None else [*_counts("cpus", cpus, "workers")],
+        memories=memories,
+    )
+
+
+def priced(offers: list[Offer], *, per_run: bool) -> tuple[list[Offer], bool]:
+    """Return the offers, all with a price, and whether the prices leave the cores out.
+
+    They may if every machine has the same cores, unless it is the cost `per_run` that counts.
+    Any other missing price raises `SimdlaError`.
+    """
+    if all(offer.platform.price_per_hour is not None for offer in offers):
+        return offers, False
+    alike = not per_run and _same_cores(offers)
+    missing = dict.fromkeys(name for offer in offers for name in _unpriced(offer.platform))
+    if alike and list(missing) == [CORE]:
+        free = {CORE: 0.0}
+        return [Offer(o.platform.replace(prices=free), o.host, o.label) for o in offers], True
+    if alike:
+        missing.pop(CORE, None)
+    if "unknown" in missing:
+        raise SimdlaError(
+            "some GPUs have neither a model nor a price, so the machines cannot be ranked. Give "
+            "them a price in the platform's file, or swap them with --gpu-model."
+        )
+    flags = " ".join(f"--price {name}=PER_HOUR" for name in missing)
+    why = "costs of a run" if per_run else "machines, whose cores differ"
+    cores = f" The price of a core bears on the {why}; cpu=0 leaves it out." * (CORE in missing)
+    raise SimdlaError(
+        f"there is no price for {', '.join(missing)}, so the machines cannot be ranked. "
+        f"Give {flags}, or prices= in Python.{cores}"
+    )
+
+
+def _same_cores(offers: list[Offer]) -> bool:
+    """The same host, with the same CPU workers or the same cores in all."""
+    machines = [offer.platform for offer in offers]
+    workers = {(each.name, each.cpus) for each in machines}
+    return len(workers) == 1 or len({(each.name, each.cpus + each.gpus) for each in machines}) == 1
+
+
+def _unpriced(platform: Platform) -> list[str]:
+    """The names that its devices lack a price under; "unknown" for a GPU with no model."""
+    devices = Ratings(platform).devices
+    gpus = [gpu.model or "unknown" for gpu in platform._gpus_in_use()]
+    names = [CORE] * (len(devices) - len(gpus)) + gpus
+    pairs = zip(names, devices, strict=True)
+    return [name for name, device in pairs if device.price_per_hour is None]
+
+
+def _counts(what: str, given: object, limit: str) -> list[int]:
+    counts = list(dict.fromkeys(whole_number(what, each, 0) for each in listed(what, given)))
+    limits.check(limit, max(counts), what)
+    return counts
+
+
+def _loaded(platform: object) -> Platform:
+    if isinstance(platform, Platform):
+        return platform
+    if isinstance(platform, str | os.PathLike):
+        return load_platform(platform)
+    raise SimdlaError(f"a platform is a Platform, a bundled name or a path, not {platform!r}.")

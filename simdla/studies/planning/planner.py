@@ -1,0 +1,268 @@
+"""`plan`: the best machine for a deadline or a budget."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+from simdla import limits
+from simdla.errors import SimdlaError, SimdlaWarning, flag, real_number, unknown_name, whole_number
+from simdla.formats.files import PathLike
+from simdla.graph import Graph
+from simdla.platform.catalogue import GpuModel
+from simdla.platform.model import Platform
+from simdla.results.setup import make_setup
+from simdla.schedulers.base import Scheduler
+from simdla.schedulers.registry import resolve
+from simdla.studies import entrants
+from simdla.studies.planning import machines
+from simdla.studies.planning.candidate import Candidate
+from simdla.studies.planning.choice import OBJECTIVES, MachineChoice, affordable
+from simdla.studies.planning.machines import Offer
+from simdla.studies.planning.problems import Problem, listed
+from simdla.studies.planning.search import Entry, Point, Search, Tiling, Trial, no_power
+from simdla.timing.ranks import upward_ranks
+from simdla.timing.stated import Extended, parse_extended
+from simdla.units import parse_seconds
+
+_Work = Problem | Graph | Callable[..., Graph]
+_PRIORITIES = ("own", "upward-rank", "none")
+
+
+def plan(
+    problem: _Work | Iterable[_Work],
+    platform: Platform | PathLike | Iterable[Platform | PathLike],
+    *,
+    deadline: float | str | None = None,
+    budget: float | None = None,
+    objective: str | None = None,
+    prices: Mapping[str, float] | None = None,
+    gpu_model: GpuModel | Iterable[GpuModel] | None = None,
+    gpus: int | Iterable[int] | None = None,
+    cpus: int | Iterable[int] | None = None,
+    gpu_memory: int | str | Iterable[int | str] | None = None,
+    nb: int | Iterable[int] | None = None,
+    scheduler: entrants.Choice | Iterable[entrants.Choice] | None = None,
+    priorities: str | Iterable[str] | None = None,
+    forcegpu: bool = False,
+    extended: Extended = None,
+    cold: bool | None = None,
+    home: bool | None = None,
+    noise: bool = False,
+    seed: int = 0,
+    prune: bool = True,
+    progress: Callable[[int, int], object] | None = None,
+) -> MachineChoice:
+    """Return the best machine for a `Problem`, or for a list of them, with the Pareto front.
+
+    - `deadline` is in seconds. For a mix it bounds the sum of weight × makespan, and each problem
+      gets its own tile size and scheduler. `budget` is the highest price per hour.
+    - `objective` is what to minimise: "price" (per hour; the default with a deadline), "cost" (of
+      a run), "energy" or "time" (the default with only a budget).
+    - `prices` are per hour, by GPU model and "cpu" for a core.
+    - `platform` and the arguments from `gpu_model` to `priorities` take one value or several. By
+      default: the priced GPU models (with several platforms, each one's own), from no GPU to as
+      many as the platform has, the cores that they leave, the tile sizes that it has timings
+      for, and its default scheduler. `priorities` are "own", "upward-rank" or "none".
+    - `prune=False` simulates everything, for the same answer. `progress(done, total)` is called
+      after each run, simulated or pruned. The other arguments are those of `simulate`.
+
+    What cannot run is skipped, with its reason. Raises `SimdlaError` if nothing can, or if a
+    price or a power is missing that the ranking needs. Warns as `simulate` does, of the answer.
+    """
+    objective, seconds, budget = _goal(objective, deadline, budget)
+    problems = [e if isinstance(e, Problem) else Problem(e) for e in listed("problem", problem)]
+    parse_extended(extended)
+    settings = {"forcegpu": flag("forcegpu", forcegpu), "extended": extended}
+    ways = _Ways(
+        sizes=None if nb is None else [whole_number("nb", each, 1) for each in listed("nb", nb)],
+        schedulers=_schedulers(scheduler),
+        priorities=_priorities(priorities),
+        allowed=settings,
+        runtime={"cold": cold, "home": home, "noise": noise, "seed": whole_number("seed", seed, 0)},
+    )
+    if nb is not None and all(isinstance(each._source, Graph) for each in problems):
+        raise SimdlaError("a finished graph has its tile size. Leave out nb, or give a Problem.")
+    market = machines.market(
+        platform,
+        gpu_model=gpu_model,
+        gpus=gpus,
+        cpus=cpus,
+        gpu_memory=gpu_memory,
+        prices=prices,
+        forcegpu=forcegpu,
+    )
+    size = sum(
+        market.count(index) * ways.count(each, host)
+        for index, (host, _, _) in enumerate(market.hosts)
+        for each in problems
+    )
+    limits.check("cases", size, "this plan")
+    offers, ways.skipped = market.offers()
+    cores_unpriced = False
+    if objective != "energy" or budget is not None:
+        offers, cores_unpriced = machines.priced(offers, per_run=objective == "cost")
+    for offer in offers:
+        if objective == "energy" and offer.platform.idle_power is None:
+            raise no_power(offer)
+    entries = [Entry(offer, [ways.trials(each, offer) for each in problems]) for offer in offers]
+    entries = [entry for entry in entries if all(entry.trials)]
+    if not entries:
+        what, why = next((e for e in ways.skipped if "no GPU" not in e[0]), ways.skipped[0])
+        raise SimdlaError(f"none of the machines can run this. For {what}: {why}")
+    trials = [trial for entry in entries for row in entry.trials for trial in row]
+    search = Search(
+        entries=_in_reach(entries, budget) if objective in ("cost", "energy") else entries,
+        weights=[each.weight for each in problems],
+        objective=objective,
+        prune=flag("prune", prune),
+        progress=progress,
+    )
+    answer = _answer(search, problems, seconds, budget)
+    simulated = sum(trial.seconds is not None for trial in trials)
+    choice = MachineChoice(
+        problems=tuple(problems),
+        objective=objective,
+        deadline=seconds,
+        budget=budget,
+        machines=len(entries),
+        simulated=simulated,
+        pruned=len(trials) - simulated,
+        skipped=tuple(ways.skipped),
+        cores_unpriced=cores_unpriced,
+        _remarks=("Each time is that of one run under noise, not a mean.",) * bool(noise),
+        **answer,
+    )
+    for warning in choice.warnings:
+        warnings.warn(warning, SimdlaWarning, stacklevel=2)
+    return choice
+
+
+@dataclass(kw_only=True)
+class _Ways:
+    """The ways to run a problem on a machine."""
+
+    sizes: list[int] | None
+    schedulers: list[Scheduler | None]
+    priorities: list[str]
+    #: The arguments of `simulate` that decide where tasks may go, and the others.
+    allowed: dict[str, Any]
+    runtime: dict[str, Any]
+    skipped: list[tuple[str, str]] = field(default_factory=list)
+    #: Machines share graphs.
+    graphs: dict[tuple[Problem, tuple[int, ...]], Graph] = field(default_factory=dict)
+
+    def count(self, problem: Problem, host: Platform) -> int:
+        tilings = math.prod(map(len, problem._axes(self.sizes, host).values()))
+        return tilings * len(self.priorities) * len(self.schedulers)
+
+    def trials(self, problem: Problem, offer: Offer) -> list[Trial]:
+        axes, platform, found = problem._axes(self.sizes, offer.host), offer.platform, []
+        for values in dict.fromkeys(itertools.product(*axes.values())):
+            tuning = dict(zip(axes, values, strict=True))
+            if (problem, values) not in self.graphs:
+                self.graphs[problem, values] = problem._graph(tuning)
+            for priorities in self.priorities:
+                try:
+                    graph = self._prioritised(self.graphs[problem, values], platform, priorities)
+                    tiling = Tiling(make_setup(graph, platform, **self.allowed, **self.runtime))
+                except SimdlaError as error:
+                    words = [problem.name, *(f"{key}={value}" for key, value in tuning.items())]
+                    self.skipped.append((f"{' '.join(words)} on {offer.label}", str(error)))
+                    break
+                extras = {} if priorities == "own" else {"priorities": priorities}
+                found += [Trial(tiling, scheduler, extras) for scheduler in self.schedulers]
+        return found
+
+    def _prioritised(self, graph: Graph, platform: Platform, priorities: str) -> Graph:
+        if priorities == "own":
+            return graph
+        if priorities == "none":
+            return graph.with_priorities([0] * len(graph))
+        with warnings.catch_warnings():
+            # Only the machine that is chosen is warned of.
+            warnings.simplefilter("ignore", SimdlaWarning)
+            return graph.with_priorities(upward_ranks(graph, platform, **self.allowed))
+
+
+def _answer(
+    search: Search, problems: list[Problem], deadline: float | None, budget: float | None
+) -> dict[str, Any]:
+    """Return the front, and the best, the nearest and the safe machine."""
+
+    @cache
+    def candidate(entry: int, picks: tuple[int, ...]) -> Candidate:
+        trials = search.trials(Point(0.0, 0.0, entry, picks))
+        return Candidate(search.entries[entry].offer, problems, trials)
+
+    def first(points: list[Point], by_time: bool) -> Candidate | None:
+        if not points:
+            return None
+        point = min(points, key=lambda each: each.seconds) if by_time else points[0]
+        return candidate(point.entry, point.picks)
+
+    prices = [entry.offer.platform.price_per_hour for entry in search.entries]
+    within = {index for index, price in enumerate(prices) if affordable(price, budget)}
+    points = search.front()
+    front = tuple(candidate(point.entry, point.picks) for point in points)
+    afforded = [point for point in points if point.entry in within]
+    by_time = search.objective == "time"
+    best = first([p for p in afforded if deadline is None or p.seconds <= deadline], by_time)
+    nearest = safe = None
+    if best is None:
+        nearest = first(afforded, by_time=True) or front[0]
+    elif deadline is not None:
+        holds = best.makespan_high <= deadline
+        safe = best if holds else first(search.surest(sorted(within), deadline), by_time)
+    return {"best": best, "nearest": nearest, "safe": safe, "front": front}
+
+
+def _in_reach(entries: list[Entry], budget: float | None) -> list[Entry]:
+    """Those within the budget, or else the nearest to it.
+
+    On a front of cost or energy, a machine that cannot be afforded could hide all that can.
+    """
+    if budget is None:
+        return entries
+    prices = [entry.offer.platform.price_per_hour or 0.0 for entry in entries]
+    most = max(budget, min(prices))
+    return [entry for entry, price in zip(entries, prices, strict=True) if affordable(price, most)]
+
+
+def _goal(
+    objective: object, deadline: object, budget: object
+) -> tuple[str, float | None, float | None]:
+    if objective is None:
+        objective = "time" if deadline is None and budget is not None else "price"
+    name = str(objective).lower()
+    if name not in OBJECTIVES:
+        raise unknown_name("objective", objective, OBJECTIVES)
+    if name == "price" and deadline is None:
+        raise SimdlaError(
+            "the lowest price needs a deadline to meet. Give --deadline SECONDS, or --budget "
+            "PER_HOUR for the fastest machine within it."
+        )
+    seconds = None
+    if deadline is not None:
+        seconds = real_number("deadline", parse_seconds(deadline, what="deadline"), positive=True)
+    return name, seconds, None if budget is None else real_number("budget", budget)
+
+
+def _schedulers(given: object) -> list[Scheduler | None]:
+    if given is None:
+        return [None]
+    return [resolve(each) for each in listed("scheduler", entrants._listed(given))]
+
+
+def _priorities(given: object) -> list[str]:
+    words = ["own"] if given is None else listed("priorities", given)
+    names = [str(each).lower().replace("_", "-") for each in words]
+    for name in names:
+        if name not in _PRIORITIES:
+            raise unknown_name("priorities", name, _PRIORITIES)
+    return list(dict.fromkeys(names))

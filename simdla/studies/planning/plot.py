@@ -1,0 +1,86 @@
+"""The picture of a Pareto front."""
+
+from __future__ import annotations
+
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator, NullFormatter
+
+from simdla.results.plots import style
+from simdla.studies.planning.candidate import Candidate
+from simdla.studies.planning.choice import MachineChoice
+
+_LABELS = {"price": "Price per hour", "cost": "Cost of a run", "energy": "Energy (J)"}
+_BEST, _FIT, _SAFE = style.PALETTE[1], style.PALETTE[4], style.PALETTE[2]
+#: Times that spread wider than this go on a logarithmic axis.
+_WIDE = 8
+
+
+def figure(choice: MachineChoice) -> Figure:
+    """Return time against the objective, one point per machine."""
+    picture = style.new_figure(8.5, 4.6)
+    ax = picture.add_subplot()
+    style.tidy(ax, _LABELS[choice._axis] + " (GPUs alone)" * _partial(choice))
+    style.title(ax, "; ".join(style.label(problem.name, 40) for problem in choice.problems[:3]))
+    ax.set_xlabel("Time (s)", fontsize=style.FONT_SIZE + 0.5, color=style.INK)
+    front = choice.front
+    heights = [_height(choice, each) for each in front]
+    ax.plot([e.makespan for e in front], heights, drawstyle="steps-pre", color=style.FAINT)
+    drawn = [*front, *([choice.safe] if choice.safe and choice.safe not in front else [])]
+    kinds: dict[str, str] = {}
+    for each in drawn:
+        kind, colour = _kind(choice, each)
+        kinds[kind] = colour
+        x, y = each.makespan, _height(choice, each)
+        ax.plot([each.makespan_low, each.makespan_high], [y, y], color=colour, linewidth=1)
+        ax.plot(x, y, "o", color=colour, markerfacecolor="white" if each.rests_on else colour)
+        ax.annotate(
+            style.label(each.label, 44),
+            (x, y),
+            xytext=(5, 4),
+            textcoords="offset points",
+            fontsize=style.FONT_SIZE - 1,
+            color=style.INK,
+            **style.PLAIN,
+        )
+    entries: list[style.Entry] = [
+        (Line2D([], [], marker="o", linestyle="", color=colour), kind)
+        for kind, colour in kinds.items()
+    ]
+    if any(each.rests_on for each in drawn):
+        hollow = Line2D([], [], marker="o", color=style.MUTED, markerfacecolor="white", linewidth=1)
+        entries.append((hollow, "unmeasured, with range"))
+    times = [each.makespan for each in drawn]
+    if choice.deadline is not None:
+        times.append(choice.deadline)
+        line = ax.axvline(choice.deadline, color=style.INK, linestyle="--", linewidth=0.8)
+        entries.append((line, "deadline"))
+    if choice.budget is not None and choice._axis == "price":
+        line = ax.axhline(choice.budget, color=style.INK, linestyle=":", linewidth=0.8)
+        entries.append((line, "budget"))
+    if max(times) > _WIDE * min(times) > 0:
+        ax.set_xscale("log")
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        ax.xaxis.set_major_formatter(lambda seconds, _: f"{seconds:g}")
+        ax.xaxis.set_minor_formatter(NullFormatter())
+    ax.margins(x=0.15, y=0.08)
+    style.legend(ax, entries)
+    return picture
+
+
+def _partial(choice: MachineChoice) -> bool:
+    return choice.cores_unpriced and choice._axis != "energy"
+
+
+def _height(choice: MachineChoice, each: Candidate) -> float:
+    height = {"price": each.price_per_hour, "cost": each.cost, "energy": each.energy}[choice._axis]
+    assert height is not None
+    return height
+
+
+def _kind(choice: MachineChoice, each: Candidate) -> tuple[str, str]:
+    if each is choice._shown:
+        return "best" if choice.best else "nearest", _BEST
+    if each is choice.safe:
+        return "best at the pessimistic end", _SAFE
+    return ("qualifies", _FIT) if choice._qualifies(each) else ("does not qualify", style.OTHER)

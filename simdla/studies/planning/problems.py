@@ -1,0 +1,109 @@
+"""What a machine is chosen for, and the graphs that may stand for it."""
+
+from __future__ import annotations
+
+import inspect
+import numbers
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from simdla import algorithms
+from simdla.errors import SimdlaError, real_number, whole_number
+from simdla.graph import Graph
+from simdla.platform.model import Platform
+
+#: The arguments that change how a problem is solved, and not which problem it is.
+TUNING = ("nb", "ib", "domain")
+#: Unless asked for, no tile size cuts a side into more tiles than this: such graphs are huge.
+_MOST_TILES = 64
+
+
+class Problem:
+    """Something to run, for `plan`: `Problem("potrf", n=32000, weight=3)`.
+
+    `op` is an algorithm's name, a function that returns a graph given `nb` and `arguments`, or a
+    finished `Graph`. `nb`, `ib` and `domain` may be lists, which are searched. In a mix, `weight`
+    is how many times the problem runs, and may be a fraction.
+    """
+
+    def __init__(
+        self, op: str | Callable[..., Graph] | Graph, /, *, weight: float = 1, **arguments: Any
+    ) -> None:
+        self._weight = real_number("a problem's weight", weight, positive=True)
+        self._source = algorithms.get(op) if isinstance(op, str) else op
+        if isinstance(self._source, Graph):
+            if arguments:
+                raise SimdlaError(f"a finished graph is fixed. Leave out {', '.join(arguments)}.")
+        elif not callable(self._source):
+            raise SimdlaError(
+                f"a problem is an algorithm's name, a Graph, or a function of nb that returns "
+                f"one, not {op!r}."
+            )
+        self._tuning = {
+            key: [whole_number(key, each, int(key != "domain")) for each in listed(key, given)]
+            for key in TUNING
+            if (given := arguments.pop(key, None)) is not None
+        }
+        self._fixed = arguments
+        if not isinstance(self._source, Graph):
+            try:
+                inspect.signature(self._source).bind(**self._fixed, **{"nb": 1} | self._tuning)
+            except TypeError as error:
+                raise SimdlaError(f"{self.name} cannot be built: {error}.") from None
+
+    def __repr__(self) -> str:
+        return f"<Problem {self.name}, weight {self.weight:g}>"
+
+    @property
+    def name(self) -> str:
+        """The algorithm and its fixed arguments, as in "potrf n=32000"."""
+        source = self._source
+        if isinstance(source, Graph):
+            return source.name
+        title = getattr(getattr(source, "func", source), "__name__", "problem")
+        arguments = getattr(source, "keywords", {}) | self._fixed
+        return " ".join([title, *(f"{key}={value}" for key, value in arguments.items())])
+
+    @property
+    def weight(self) -> float:
+        """How many times it runs in a mix."""
+        return self._weight
+
+    def _axes(self, nb: list[int] | None, platform: Platform) -> dict[str, list[int]]:
+        """The values to try of each tuning argument. Its own tile sizes come before `nb`."""
+        if isinstance(self._source, Graph):
+            return {}
+        return {"nb": self._tuning.get("nb") or nb or self._timed_sizes(platform)} | self._tuning
+
+    def _graph(self, tuning: dict[str, int]) -> Graph:
+        if isinstance(self._source, Graph):
+            return self._source
+        graph = self._source(**self._fixed, **tuning)
+        if not isinstance(graph, Graph):
+            raise SimdlaError(f"{self.name} must return a Graph, not {graph!r}.")
+        return graph
+
+    def _timed_sizes(self, platform: Platform) -> list[int]:
+        arguments = getattr(self._source, "keywords", {}) | self._fixed
+        rows = [row for row in platform.calibration if row.nb]
+        precision = str(arguments.get("precision", "d")).lower()
+        alike = [row for row in rows if row.precision == precision] or rows
+        sizes = sorted({row.nb for row in alike if row.nb})
+        if not sizes:
+            raise SimdlaError(
+                f"{platform.name} has no timed tile size to try for {self.name}. Give nb (-b)."
+            )
+        sides = [arguments.get(key) for key in ("n", "m", "k")]
+        longest = max(
+            (int(side) for side in sides if isinstance(side, numbers.Integral)), default=0
+        )
+        return [size for size in sizes if size * _MOST_TILES >= longest] or sizes[-1:]
+
+
+def listed(what: str, given: object) -> list[Any]:
+    """Return one value or several as a list, which may not be empty."""
+    if isinstance(given, str | Graph) or not isinstance(given, Iterable):
+        return [given]
+    if not (values := list(given)):
+        raise SimdlaError(f"{what} is empty, so there is nothing to try. Give at least one value.")
+    return values
