@@ -54,6 +54,8 @@ from simdla.studies.repetition import Repetition, repeat
 from simdla.studies.replay import Replay, replay
 from simdla.studies.streams import Stream
 from simdla.studies.streams_rate import HighestRate, highest_rate
+from simdla.studies.sweeps.plots import plot_heatmap, plot_scaling
+from simdla.studies.sweeps.study import sweep
 from simdla.timing.findings import Audit
 from simdla.timing.ranks import upward_ranks
 from simdla.timing.stated import Stated
@@ -126,6 +128,8 @@ __all__ = [
     "load_prices",
     "plan",
     "plot_graph",
+    "plot_heatmap",
+    "plot_scaling",
     "poisson_arrivals",
     "ports",
     "read_counters",
@@ -137,6 +141,7 @@ __all__ = [
     "save_transfers",
     "schedulers",
     "simulate",
+    "sweep",
     "time_kernel",
     "upward_ranks",
     "validate",

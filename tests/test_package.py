@@ -43,6 +43,7 @@ PUBLIC = {
         schedulers simulate upward_ranks Validation validate
         Bench Roofline bench
         Ports ports
+        sweep plot_scaling plot_heatmap
         load_prices
         add_timings time_kernel calibrate Audit audit""",
     "simdla.algorithms": """gemm geqrf get getrf_nopiv lauum names poinv posv potrf potri potrs

@@ -90,6 +90,7 @@ def platform(values: Values) -> Platform:
     loaded, changes = load_platform(values["platform"]), resources(values)
     if "cpu_only" in changes:
         changes["cpu_only"] = tuple(dict.fromkeys([*loaded.cpu_only, *changes["cpu_only"]]))
+    changes |= options.given([options.LINK], values)
     return loaded.replace(**changes, prices=prices(values))
 
 

@@ -19,6 +19,7 @@ from simdla.errors import SimdlaError, SimdlaWarning, unknown_name
 _COMMANDS = {
     "run": "run",
     "compare": "compare",
+    "sweep": "sweep",
     "estimate": "estimate",
     "ports": "ports",
     "plan": "plan",

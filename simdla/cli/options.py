@@ -71,6 +71,11 @@ RESOURCES = (
     Option("cpu_only", "--cpu-only", list, "KERNEL,...", "Keep these kernels off the GPUs too."),
 )
 
+LINK = Option(
+    "link_bandwidth", "--link-bandwidth", str, "RATE",
+    "Scale all links to give this rate from the host to the first GPU, such as 24GB/s.",
+)
+
 #: What things cost; `inputs.prices` reads them.
 PRICES = (
     Option("price", "--price", list, "MODEL=PER_HOUR,...", "A GPU model's price; cpu for a core."),

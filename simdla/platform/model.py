@@ -168,7 +168,14 @@ class Platform:
 
         `prices` maps GPU models and "cpu" to prices per hour. They are added to those given
         earlier, which None forgets.
+
+        `link_bandwidth`, such as "24GB/s", scales all the links by the one factor that gives
+        that rate from the host to the first GPU.
         """
+        if (bandwidth := changes.pop("link_bandwidth", None)) is not None:
+            from simdla.platform.link_speed import with_link_bandwidth
+
+            return with_link_bandwidth(self.replace(**changes), bandwidth)
         model = changes.pop("gpu_model", None)
         names = [each.name for each in dataclasses.fields(self)]
         for name in changes:

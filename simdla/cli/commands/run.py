@@ -15,13 +15,14 @@ from simdla.results.setup import default_scheduler
 from simdla.schedulers import Random, Scheduler
 from simdla.simulation import simulate
 from simdla.studies.repetition import Repetition, repeat
+from simdla.units import parse_rate
 
 
 @click.command("run")
 @click.argument("op")
 @options.with_options(options.PLATFORM, *options.GRAPH, *options.RESOURCES, options.SCHEDULER)
 @options.with_options(*options.POLICY, *options.RUNTIME, options.NOISE, options.RUNS)
-@options.with_options(*options.PRICES)
+@options.with_options(options.LINK, *options.PRICES)
 @report.with_options
 def command(op: str, **values: Any) -> None:
     """Simulate one algorithm on one machine.
@@ -44,7 +45,10 @@ def command(op: str, **values: Any) -> None:
         graph = inputs.prioritised(build(), platform, values)
         policy = policies.make(recipe, values, graph, platform)
         ran = outcome(graph, platform, policy, values)
-        answer = report.prepare(ran, values, inputs.echoed(op, values))
+        echoed: dict[str, Any] = inputs.echoed(op, values)
+        if (rate := values["link_bandwidth"]) is not None:
+            echoed["link_bandwidth"] = parse_rate(rate) if values["as_json"] else rate
+        answer = report.prepare(ran, values, echoed)
     answer.deliver(inputs.notes([policy], values))
 
 

@@ -1,0 +1,133 @@
+"""`simdla sweep`: the product of `run`'s options, as one table."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from simdla.cli import lists, options, output, progress, sweep_cases, targets
+from simdla.errors import SimdlaError, unknown_name
+from simdla.formats import sweep_csv
+from simdla.formats.files import write_files
+from simdla.studies.sweeps import workers
+from simdla.studies.sweeps.plots import plot_heatmap, plot_scaling
+from simdla.studies.sweeps.table import Table, run_cases
+from simdla.units import format_seconds
+
+_MOST_ROWS_SHOWN = 40
+
+
+@click.command("sweep")
+@click.argument("op")
+@options.with_options(*lists.listed(*sweep_cases.OPTIONS))
+@click.option("--toggle", "toggles", metavar="SWITCH,...", multiple=True, help="Try it on and off.")
+@click.option("-o", "--output", "path", metavar="FILE.csv", help="Save rows here, and resume.")
+@click.option("--restart", is_flag=True, help="Discard the rows that the file holds.")
+@click.option("-j", "--jobs", type=int, metavar="COUNT", help="Processes. Default: one per core.")
+@click.option("--cluster", metavar="ADDRESS", help="Run on this Dask scheduler instead.")
+@targets.option("--plot", "plots", "FILE", "Draw scaling curves as .png, .svg or .pdf.")
+@targets.option("--heatmap", "heatmaps", "FILE", "Draw a heat map over two swept options.")
+@click.option("--axes", metavar="X[,Y]", help="The options on the axes. Default: the longest.")
+@click.option("--metric", metavar="COLUMN", default="gflops", help="To draw. Default: gflops.")
+@options.json_option
+def command(op: str, path: str | None, cluster: str | None, **values: Any) -> None:
+    """Run every combination of the values given, on all cores, and make one table.
+
+    OP and each option of 'simdla run' also take a,b,c or start:stop:step (stop included), and -s
+    takes 'all'. Slashes part the values of --extended and --cpu-only, as in none/potrf/all. The
+    same command resumes from its file. The exit status is 1 if some cases fail.
+
+    \b
+    Example:
+      simdla sweep potrf -n 16000:64000:16000 -b 1600 -p sirocco-v100 -g 1,2 -s all -o potrf.csv
+    """
+    with output.data_only():
+        cases = sweep_cases.Cases(op, values)
+        pictures = [*values["plots"], *values["heatmaps"]]
+        axes = _axes(values, cases.swept)
+        targets.check_pictures(pictures)
+        targets.check(pictures if path is None else [path, *pictures], inputs=cases.files())
+        if values["restart"] and path is None:
+            raise SimdlaError("--restart discards the rows of a file, but there is none. Add -o.")
+        file = None if path is None else sweep_csv.SweepFile(path, restart=values["restart"])
+        listed = list(cases)
+        where = contextlib.nullcontext() if cluster is None else workers.cluster(cluster)
+        with where as executor, progress.bar("cases") as update:
+            table = run_cases(listed, file, jobs=values["jobs"], executor=executor, progress=update)
+    try:
+        write_files(_pictures(table, axes, values) if pictures else {})
+    except SimdlaError as error:
+        raise SimdlaError(f"{error}{f' The rows are in {path}.' if path else ''}") from None
+    if values["as_json"]:
+        output.print_json([_record(row) for row in table.rows])
+    else:
+        shown = path is None or len(table.rows) <= _MOST_ROWS_SHOWN
+        output.print_sections(_text(table, cases.swept) if shown else "", _tally(table, path))
+    output.notes(_notes(table))
+    if table.failed:
+        raise click.exceptions.Exit(1)
+
+
+def _axes(values: options.Values, swept: list[str]) -> list[str | None]:
+    """Check now what would otherwise spoil the plot at the end of a long sweep."""
+    for flag, name, needed in (("--plot", "plots", 1), ("--heatmap", "heatmaps", 2)):
+        if values[name] and len(swept) < needed:
+            wanted = output.counted(needed, "option")
+            raise SimdlaError(f"{flag} needs {wanted} with several values. Give a list, as in 1,2.")
+    names = [] if values["axes"] is None else lists.values(values["axes"], "--axes", str)
+    for name in names:
+        if name not in swept:
+            raise unknown_name("swept option for --axes", name, swept)
+    if len(names) > 2:
+        raise SimdlaError(f"--axes takes one or two options, not {len(names)}. Leave some out.")
+    return [*names, None, None][:2]
+
+
+def _pictures(
+    table: Table, axes: list[str | None], values: options.Values
+) -> dict[Path, str | bytes]:
+    frame, (x, y), files = table.frame(), axes, {}
+    if values["plots"]:
+        files |= targets.pictures(values["plots"], plot_scaling(frame, x, values["metric"]))
+    if values["heatmaps"]:
+        files |= targets.pictures(values["heatmaps"], plot_heatmap(frame, x, y, values["metric"]))
+    return files
+
+
+def _record(row: sweep_csv.Row) -> dict[str, object]:
+    """A row with its nested values as `run --json` has them."""
+    record = sweep_csv.decode(row)
+    for key, value in record.items():
+        if isinstance(value, str) and value[:1] in "[{" and key not in sweep_csv.NAMES:
+            with contextlib.suppress(ValueError):
+                record[key] = json.loads(value)
+    return record
+
+
+def _text(table: Table, swept: list[str]) -> str:
+    lines = [[*swept, "makespan", "Gflop/s"]]
+    for row in table.rows:
+        at = json.loads(row["swept"])
+        figures = ["failed", "-"]
+        if not row["error"]:
+            rate = output.figure(float(row["gflops"] or "nan"))
+            figures = [format_seconds(float(row["makespan_s"])), rate]
+        lines.append([*(str(at.get(name, "-")) for name in swept), *figures])
+    return output.table("<" * len(swept) + ">>", lines)
+
+
+def _tally(table: Table, path: str | None) -> str:
+    parts = [output.counted(len(table.rows), "case") + (f" in {path}" if path else "")]
+    parts += [f"{table.resumed:,} already there"] * bool(table.resumed)
+    parts += [f"{len(table.failed):,} failed"] * bool(table.failed)
+    return ", ".join(parts) + "."
+
+
+def _notes(table: Table) -> list[str]:
+    found = [note for row in table.rows for note in json.loads(row.get("notes") or "[]")]
+    notes = list(dict.fromkeys(found))
+    return notes if len(notes) <= 5 else [*notes[:4], "The column notes has more."]

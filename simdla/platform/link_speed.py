@@ -1,0 +1,37 @@
+"""A machine with faster or slower links."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from simdla.errors import SimdlaError
+from simdla.platform.topology import Topology
+from simdla.units import parse_rate
+
+if TYPE_CHECKING:
+    from simdla.platform.model import Platform
+
+
+def with_link_bandwidth(platform: Platform, bandwidth: object) -> Platform:
+    """Scale every link by the one factor that gives this rate from the host to the first GPU.
+
+    What was shared stays shared, and latencies stay as they are.
+    """
+    rate = parse_rate(bandwidth, what="link_bandwidth")
+    if not platform.gpu_devices:
+        raise SimdlaError(f"{platform.name} has no GPU, so no links. Leave out link_bandwidth.")
+    topology = Topology(platform.gpu_devices, platform.links, platform.routes)
+    factor = rate / topology.resolve(1)[1][0].expected_bandwidth
+    gpus = []
+    for index, gpu in enumerate(platform.gpu_devices):
+        own = topology.assumed[index].bandwidth if index in topology.assumed else gpu.bandwidth
+        gpus.append(gpu if own is None else replace(gpu, bandwidth=own * factor))
+    links = [replace(link, bandwidth=link.bandwidth * factor) for link in platform.links]
+    routes = [
+        replace(route, expected_bandwidth=route.expected_bandwidth * factor)
+        if route.expected_bandwidth
+        else route
+        for route in platform.routes
+    ]
+    return replace(platform, gpu_devices=tuple(gpus), links=tuple(links), routes=tuple(routes))

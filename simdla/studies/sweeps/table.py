@@ -1,0 +1,147 @@
+"""From cases to rows: those already saved, and the others as they finish."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from simdla.errors import SimdlaError, SimdlaWarning, whole_number
+from simdla.formats import sweep_csv
+from simdla.formats.sweep_csv import Row, SweepFile
+from simdla.studies.repetition import Progress
+from simdla.studies.sweeps import workers
+from simdla.studies.sweeps.case import Case, Work
+from simdla.studies.sweeps.identity import Digests
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Table:
+    """A finished sweep, in the order of its cases."""
+
+    rows: list[Row]
+    #: How many of the rows were in the file already.
+    resumed: int
+
+    @property
+    def failed(self) -> list[Row]:
+        return [row for row in self.rows if row["error"]]
+
+    def frame(self) -> pd.DataFrame:
+        import pandas as pd
+
+        values = [sweep_csv.decode(row) for row in self.rows]
+        table = pd.DataFrame(values, columns=sweep_csv.columns_of(self.rows))
+        # As pandas.read_csv has it, so that arithmetic on an unknown figure gives NaN.
+        return table.astype({name: float for name in table if table[name].isna().all()})
+
+
+def run_cases(
+    cases: Iterable[Case],
+    file: SweepFile | None,
+    *,
+    jobs: int | None,
+    executor: Any,
+    progress: Progress | None,
+) -> Table:
+    """Run each distinct case that the file lacks.
+
+    Raises `SimdlaError`, with the file untouched, if it holds rows of other cases, or if every
+    case fails.
+    """
+    _check(jobs, executor, progress)
+    by_id = _identified(cases)
+    saved = file.saved if file else {}
+    if file and (foreign := saved.keys() - by_id.keys()):
+        raise SimdlaError(
+            f"{file.path} holds {len(foreign):,} row{'s' * (len(foreign) > 1)} that this sweep "
+            "would not make: an option, the platform, a scheduler's code or simdla's version "
+            "has changed. Choose another path, or discard its rows with --restart (restart=True)."
+        )
+    rows = {key: row | sweep_csv.encode({"swept": by_id[key].swept}) for key, row in saved.items()}
+    for key, case in by_id.items():
+        if isinstance(case.work, str):
+            rows[key] = _row(key, case, {"error": case.work})
+    works = {k: c.work for k, c in by_id.items() if k not in rows and isinstance(c.work, Work)}
+    # Failures wait for a first success, since input that is bad throughout must change no file.
+    unsaved = [row for row in rows.values() if row["error"]]
+    begun, before = bool(saved), len(rows)
+    with closing(workers.outcomes(works, jobs, executor)) as finished:
+        for key, found in finished:
+            row = rows[key] = _row(key, by_id[key], found)
+            unsaved.append(row)
+            begun = begun or not row["error"]
+            while file and begun and unsaved:
+                file.add(unsaved.pop())
+            if progress is not None:
+                progress(len(rows) - before, len(works))
+    table = Table([rows[key] for key in by_id], len(saved))
+    if not begun:
+        first = sweep_csv.decode(table.rows[0])["error"]
+        alike = len({row["error"] for row in table.rows}) == 1
+        raise SimdlaError(first if alike else f"all {len(rows):,} cases failed. The first: {first}")
+    if file:
+        file.replace(table.rows)
+    _warn(table)
+    return table
+
+
+def _check(jobs: object, executor: object, progress: object) -> None:
+    if jobs is not None:
+        whole_number("jobs", jobs, 1)
+        if executor is not None:
+            raise SimdlaError("an executor or a cluster has its own workers. Leave out jobs.")
+    if executor is not None and not hasattr(executor, "submit"):
+        raise SimdlaError(
+            f"executor must be a concurrent.futures executor or a Dask client, not {executor!r}."
+        )
+    if progress is not None and not callable(progress):
+        raise SimdlaError(f"progress must be a function of (done, total), not {progress!r}.")
+
+
+def _identified(cases: Iterable[Case]) -> dict[str, Case]:
+    digests = Digests()
+    found: dict[str, Case] = {}
+    # A user's scheduler refers to itself, which would have it read again for every case.
+    policies: dict[int, tuple[object, str]] = {}
+    for case in cases:
+        work: object = case.work
+        if isinstance(work, Work):
+            if id(work.scheduler) not in policies:
+                policies[id(work.scheduler)] = work.scheduler, digests.of(work.scheduler)
+            settings = sorted(work.settings.items())
+            work = work.graph, work.platform, policies[id(work.scheduler)][1], settings
+        else:
+            work = work, dict(case.swept)
+        # The letter keeps readers from taking an id for a number.
+        found.setdefault("c" + digests.of((work, sorted(case.inputs.items()))), case)
+    return found
+
+
+def _row(key: str, case: Case, found: dict[str, Any]) -> Row:
+    asked = {name: value for name, value in case.inputs.items() if name not in found}
+    own = {"swept": case.swept, "case_id": key, "sweep_version": sweep_csv.VERSION}
+    return sweep_csv.encode(found | asked | {"error": found.get("error")} | own)
+
+
+def _warn(table: Table) -> None:
+    total = len(table.rows)
+    doubtful = [row for row in table.rows if row.get("warnings") not in (None, "", "[]")]
+    messages = []
+    if doubtful:
+        messages.append(
+            f"{len(doubtful):,} of {total:,} cases are doubtful, as when times are extrapolated "
+            "or estimated. See the columns warnings, makespan_low_s and makespan_high_s."
+        )
+    if failed := table.failed:
+        messages.append(
+            f"{len(failed):,} of {total:,} cases failed; the column error says why. "
+            f"The first, {failed[0]['swept']}: {failed[0]['error']}"
+        )
+    for message in messages:
+        warnings.warn(message, SimdlaWarning, stacklevel=4)
