@@ -43,6 +43,7 @@ PUBLIC = {
         schedulers simulate upward_ranks Validation validate
         Bench Roofline bench
         Ports ports
+        Candidate MachineChoice Problem plan
         sweep plot_scaling plot_heatmap
         load_prices
         add_timings time_kernel calibrate Audit audit""",
