@@ -20,7 +20,10 @@ def unknown_name(what: str, name: object, valid: Iterable[str]) -> SimdlaError:
     """Return the error for a name that is none of `valid`, with the nearest match."""
     names = list(valid)
     by_lower = {each.lower(): each for each in names}
-    nearest = difflib.get_close_matches(str(name).lower(), by_lower, n=1, cutoff=0.5)
+    text = str(name).lower()
+    # By letters alone, "h100" is nearer to "v100" than to "h100-sxm".
+    longer = [each for each in by_lower if each.startswith(f"{text}-")]
+    nearest = longer or difflib.get_close_matches(text, by_lower, n=1, cutoff=0.5)
     hint = f" Did you mean {by_lower[nearest[0]]!r}?" if nearest else ""
     return SimdlaError(f"unknown {what} {name!r}.{hint} Valid: {', '.join(names) or 'none'}.")
 
