@@ -90,7 +90,8 @@ class Candidate:
 
     def summary(self) -> dict[str, Any]:
         """Return `Result.summary()` and `machine`; for a mix, its totals and its `problems`."""
-        runs = [r.summary() | extra for r, extra in zip(self._results, self._extras, strict=True)]
+        pairs = zip(self._results, self._extras, strict=True)
+        runs: list[dict[str, Any]] = [result.summary() | extras for result, extras in pairs]
         if self._weights == [1]:
             return {"machine": self.label} | runs[0]
         totals = {key: self._total(run[key] for run in runs) for key in _TOTALLED_KEYS}

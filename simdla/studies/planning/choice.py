@@ -146,7 +146,7 @@ class MachineChoice:
         """Return what `simdla plan --json` prints."""
 
         def described(each: Candidate | None) -> dict[str, Any] | None:
-            return each and each.summary() | {"qualifies": self._qualifies(each)}
+            return None if each is None else each.summary() | {"qualifies": self._qualifies(each)}
 
         return {
             "objective": self.objective,
@@ -210,8 +210,8 @@ class MachineChoice:
         if self.cores_unpriced:
             what = "Prices, costs and the budget" if self.budget is not None else "Prices and costs"
             found.append(
-                f"{what} count the GPUs alone: cores have no price, and the machines share "
-                "theirs. --price cpu=PER_HOUR adds them, with the one that drives each GPU."
+                f"{what} count the GPUs alone: no price is given for cores, those that drive "
+                "GPUs included. --price cpu=PER_HOUR adds them."
             )
         if shown.rests_on or shown.makespan_high > shown.makespan:
             kinds = " and ".join(shown.rests_on) or "interpolated"

@@ -36,6 +36,7 @@ class Market:
     hosts: list[tuple[Platform, list[GpuSpec | None], list[int]]]
     cpus: list[int | None]
     memories: list[int | None]
+    notes: tuple[str, ...]
 
     def count(self, host: int) -> int:
         """How many machines one platform gives, at most."""
@@ -100,6 +101,7 @@ def market(
     added = checked_prices(prices, [*own, *asked])
     hosts = [host.replace(prices=added) for host in hosts]
     models: list[GpuSpec | None] = [*asked.values()]
+    notes: tuple[str, ...] = ()
     if not models and len(hosts) == 1:
         (host,) = hosts
         # A catalogue file may stand for its GPU in `prices`, and only there is its path known.
@@ -108,6 +110,8 @@ def market(
         others = specs(given for name, given in names.items() if name not in {CORE, *present})
         keep = bool(present) and set(_unpriced(host)) <= {CORE}
         models = [*([None] if keep else []), *others.values()]
+        if others and host.gpu_model and not keep:
+            notes = (f"The {host.gpu_model} of {host.name} has no price, so it was not tried.",)
     adds_gpus, models = any(models), models or [None]
 
     def counts(host: Platform) -> list[int]:
@@ -124,6 +128,7 @@ def market(
         hosts=[(host, models, counts(host)) for host in hosts],
         cpus=[None] if cpus is None else [*_counts("cpus", cpus, "workers")],
         memories=memories,
+        notes=notes,
     )
 
 
@@ -148,8 +153,8 @@ def priced(offers: list[Offer], *, per_run: bool) -> tuple[list[Offer], bool]:
             "them a price in the platform's file, or swap them with --gpu-model."
         )
     flags = " ".join(f"--price {name}=PER_HOUR" for name in missing)
-    why = "costs of a run" if per_run else "machines, whose cores differ"
-    cores = f" The price of a core bears on the {why}; cpu=0 leaves it out." * (CORE in missing)
+    why = "it is part of the cost of a run" if per_run else "the machines' cores differ"
+    cores = f" A core needs one since {why}; cpu=0 leaves cores out." * (CORE in missing)
     raise SimdlaError(
         f"there is no price for {', '.join(missing)}, so the machines cannot be ranked. "
         f"Give {flags}, or prices= in Python.{cores}"

@@ -135,7 +135,7 @@ def plan(
         pruned=len(trials) - simulated,
         skipped=tuple(ways.skipped),
         cores_unpriced=cores_unpriced,
-        _remarks=("Each time is that of one run under noise, not a mean.",) * bool(noise),
+        _remarks=market.notes + ("Each time is of one run under noise, not a mean.",) * bool(noise),
         **answer,
     )
     for warning in choice.warnings:
