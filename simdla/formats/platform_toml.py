@@ -65,10 +65,10 @@ def load_platform(name_or_path: PathLike) -> Platform:
     try:
         document = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise SimdlaError(
-            f'{path} is not valid TOML: {error}. Text needs straight quotes ("16GiB"), and '
-            "numbers a decimal point."
-        ) from None
+        remedy = 'Text needs straight quotes ("16GiB"), and numbers a decimal point.'
+        if str(error).startswith(("Cannot declare", "Cannot overwrite")):
+            remedy = "The file has that table or key already: edit it there."
+        raise SimdlaError(f"{path} is not valid TOML: {error}. {remedy}") from None
     # First, since a later version may have other keys.
     check_version(path, {k.lower(): v for k, v in document.items()}.get("version", 1), VERSION)
     with _place(path):
