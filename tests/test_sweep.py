@@ -96,7 +96,7 @@ def test_link_bandwidth_scales_every_link_alike():
 def test_the_file_is_the_table(tmp_path):
     table = small("all", n=1920, output=tmp_path / "a.csv")
     assert tuple(table.scheduler) == simdla.schedulers.names()
-    read = pd.read_csv(tmp_path / "a.csv", float_precision="round_trip")
+    read = pd.read_csv(tmp_path / "a.csv")
     pd.testing.assert_frame_equal(read, table)
     assert set(read.sweep_version) == {1}
 

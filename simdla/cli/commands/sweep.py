@@ -90,7 +90,8 @@ def _axes(values: options.Values, swept: list[str]) -> list[str | None]:
 def _pictures(
     table: Table, axes: list[str | None], values: options.Values
 ) -> dict[Path, str | bytes]:
-    frame, (x, y), files = table.frame(), axes, {}
+    frame, (x, y) = table.frame(), axes
+    files: dict[Path, str | bytes] = {}
     if values["plots"]:
         files |= targets.pictures(values["plots"], plot_scaling(frame, x, values["metric"]))
     if values["heatmaps"]:
