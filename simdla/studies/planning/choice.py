@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from simdla import text
+from simdla.platform.power import Ratings
 from simdla.studies.planning.candidate import Candidate
 from simdla.studies.planning.problems import Problem
 from simdla.units import format_seconds
@@ -104,7 +105,9 @@ class MachineChoice:
     def notes(self) -> tuple[str, ...]:
         """Sentences on what is a what-if, in the search and in the machine shown."""
         own = (note for result in self._shown.results for note in result.notes)
-        return tuple(dict.fromkeys([*self._remarks, *own]))
+        ratings = Ratings(self._shown.platform)
+        assumed = ratings.power_notes if self.objective == "energy" else ratings.price_notes
+        return tuple(dict.fromkeys([*self._remarks, *own, *assumed]))
 
     @property
     def warnings(self) -> tuple[str, ...]:

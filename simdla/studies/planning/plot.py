@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter
+from matplotlib.transforms import Bbox
 
 from simdla.results.plots import style
 from simdla.studies.planning.candidate import Candidate
@@ -14,6 +16,9 @@ _LABELS = {"price": "Price per hour", "cost": "Cost of a run", "energy": "Energy
 _BEST, _FIT, _SAFE = style.PALETTE[1], style.PALETTE[4], style.PALETTE[2]
 #: Times that spread wider than this go on a logarithmic axis.
 _WIDE = 8
+#: Where a label may go: whether right of its point, and how many points above it.
+_PLACES = ((True, 4), (False, -12), (True, 14), (False, -22), (True, 24), (False, -32))
+_LEADER = {"arrowstyle": "-", "color": style.OTHER, "linewidth": 0.4, "shrinkA": 0, "shrinkB": 3}
 
 
 def figure(choice: MachineChoice) -> Figure:
@@ -34,15 +39,6 @@ def figure(choice: MachineChoice) -> Figure:
         x, y = each.makespan, _height(choice, each)
         ax.plot([each.makespan_low, each.makespan_high], [y, y], color=colour, linewidth=1)
         ax.plot(x, y, "o", color=colour, markerfacecolor="white" if each.rests_on else colour)
-        ax.annotate(
-            style.label(each.label, 44),
-            (x, y),
-            xytext=(5, 4),
-            textcoords="offset points",
-            fontsize=style.FONT_SIZE - 1,
-            color=style.INK,
-            **style.PLAIN,
-        )
     entries: list[style.Entry] = [
         (Line2D([], [], marker="o", linestyle="", color=colour), kind)
         for kind, colour in kinds.items()
@@ -65,7 +61,39 @@ def figure(choice: MachineChoice) -> Figure:
         ax.xaxis.set_minor_formatter(NullFormatter())
     ax.margins(x=0.15, y=0.08)
     style.legend(ax, entries)
+    picture.draw_without_rendering()
+    # Labels are placed in points, so the layout must not move under them.
+    picture.set_layout_engine("none")
+    ranked = sorted(drawn, key=lambda each: each not in (choice._shown, choice.safe))
+    _name(ax, [(e.makespan, _height(choice, e), style.label(e.label, 44)) for e in ranked])
     return picture
+
+
+def _name(ax: Axes, points: list[tuple[float, float, str]]) -> None:
+    """Label each point in the first free place near it. In a crowd, the last go without."""
+    size, scale = style.FONT_SIZE - 1, 72 / ax.figure.dpi
+    centres = [ax.transData.transform(point[:2]) * scale for point in points]
+    taken = [Bbox.from_bounds(x - 3, y - 3, 6, 6) for x, y in centres]
+    for (x, y, label), (across, up) in zip(points, centres, strict=True):
+        width = 0.6 * size * len(label)
+        for right, rise in _PLACES:
+            left = across + (6 if right else -6 - width)
+            box = Bbox.from_bounds(left, up + rise, width, size + 1)
+            if left > ax.bbox.x0 * scale and not box.count_overlaps(taken):
+                taken.append(box)
+                ax.annotate(
+                    label,
+                    (x, y),
+                    xytext=(6 if right else -6, rise),
+                    textcoords="offset points",
+                    ha="left" if right else "right",
+                    va="bottom",
+                    fontsize=size,
+                    color=style.INK,
+                    arrowprops={**_LEADER, "relpos": (int(not right), 0.5)},
+                    **style.PLAIN,
+                )
+                break
 
 
 def _partial(choice: MachineChoice) -> bool:
