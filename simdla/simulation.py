@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Callable
 from functools import partial
 
 import simpy
@@ -30,6 +31,7 @@ def simulate(
     home: bool | None = None,
     noise: bool = False,
     seed: int = 0,
+    progress: Callable[[int, int], object] | None = None,
 ) -> Result:
     """Run a graph on a platform and return what happened. The same inputs give the same result.
 
@@ -43,35 +45,39 @@ def simulate(
       to. The platform gives the default of both.
     - `noise` draws each task's time from its timing's spread. Schedulers still expect the mean.
     - `seed` decides those draws, which depend on nothing but it and the task, and the scheduler's.
+    - `progress(done, total)` is told the count of tasks a few times a second, and at the end.
 
     Raises `SimdlaError` before the run if some task could not run. Warns with `SimdlaWarning` if
     a time is extrapolated or estimated.
     """
-    result = run(
-        make_setup(
-            graph,
-            platform,
-            scheduler,
-            forcegpu=forcegpu,
-            extended=extended,
-            cold=cold,
-            home=home,
-            noise=noise,
-            seed=seed,
-        )
+    if progress is not None and not callable(progress):
+        raise SimdlaError(f"progress must be a function of (done, total), not {progress!r}.")
+    setup = make_setup(
+        graph,
+        platform,
+        scheduler,
+        forcegpu=forcegpu,
+        extended=extended,
+        cold=cold,
+        home=home,
+        noise=noise,
+        seed=seed,
     )
+    result = run(setup, progress)
     for warning in result.warnings:
         warnings.warn(warning, SimdlaWarning, stacklevel=2)
     return result
 
 
-def run(setup: Setup) -> Result:
+def run(setup: Setup, progress: Callable[[int, int], object] | None = None) -> Result:
     """`simulate`, for arguments that are already checked. It issues no warning."""
-    record, policy = _run(setup)
+    record, policy = _run(setup, progress=progress)
     return Result(setup, record, policy, partial(_makespan, setup))
 
 
-def _run(setup: Setup, figure: str = "seconds") -> tuple[Record, Scheduler]:
+def _run(
+    setup: Setup, figure: str = "seconds", progress: Callable[[int, int], object] | None = None
+) -> tuple[Record, Scheduler]:
     """Run alone in an environment, taking that `figure` of each duration."""
     policy = fresh_copy(setup.scheduler)
     with _gc.paused():
@@ -79,6 +85,9 @@ def _run(setup: Setup, figure: str = "seconds") -> tuple[Record, Scheduler]:
         process = EngineProcess(env, setup.plan.machine, partial(policy._attach, seed=setup.seed))
         ending = env.event()
         job = process.submit(setup, lambda done: ending.succeed(Record(done)), figure=figure)
+        if progress is not None:
+            total = len(setup.plan.graph)
+            process.after_burst = lambda: progress(total - job.unfinished, total)
         try:
             record = env.run(ending)
         except SimdlaError as copy:

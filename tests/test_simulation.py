@@ -149,6 +149,13 @@ def test_neither_a_second_run_nor_the_length_of_bursts_changes_a_schedule(schedu
             assert same_schedule(case.run(scheduler), result)
 
 
+def test_progress_counts_the_tasks_that_have_ended(monkeypatch):
+    monkeypatch.setattr(process, "_BURST", 1)
+    seen = []
+    Sketch().task("cpu", times=3).run(HYBRID.replace(cpus=1), progress=lambda *c: seen.append(c))
+    assert list(dict.fromkeys(seen)) == [(0, 3), (1, 3), (2, 3), (3, 3)]
+
+
 def test_simulations_of_one_graph_can_run_side_by_side():
     graph = algorithms.potrf(16000, 1600)
     platform = load_platform("sirocco-v100").replace(cpus=4, gpu_memory="200MB")

@@ -1,4 +1,4 @@
-"""The progress bar of every command that takes many runs."""
+"""The progress bar of every command that takes long."""
 
 from __future__ import annotations
 

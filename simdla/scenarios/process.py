@@ -48,7 +48,7 @@ class EngineProcess:
         self.env = env
         self.engine = Engine(machine, make_policy)
         #: Called whenever the clocks agree after a burst, and before the process waits.
-        self.after_burst: Callable[[], None] = lambda: None
+        self.after_burst: Callable[[], object] = lambda: None
         self._endings: dict[Job, Callable[[Job], object]] = {}
         self._called = env.event()
         env.process(self._serve())

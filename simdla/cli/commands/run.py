@@ -17,6 +17,9 @@ from simdla.simulation import simulate
 from simdla.studies.repetition import Repetition, repeat
 from simdla.units import parse_rate
 
+#: From so many tasks, a single run has a progress bar.
+_LONG_RUN = 20_000
+
 
 @click.command("run")
 @click.argument("op")
@@ -58,7 +61,9 @@ def outcome(
     """Simulate once, or as often as --runs says."""
     settings = options.given((*options.RUNTIME, options.NOISE, options.RUNS), values)
     if "runs" not in settings:
-        return simulate(graph, platform, policy, **settings)
+        with progress.bar("tasks") as update:
+            shown = update if len(graph) >= _LONG_RUN else None
+            return simulate(graph, platform, policy, progress=shown, **settings)
     with progress.bar() as update:
         settings.setdefault("noise", False)
         return repeat(graph, platform, policy, progress=update, **settings)
