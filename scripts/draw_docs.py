@@ -1,4 +1,4 @@
-"""Draw the pictures of docs/plots.md again: `python scripts/draw_docs.py`."""
+"""Draw the pictures of the README and docs/plots.md again: `python scripts/draw_docs.py`."""
 
 from pathlib import Path
 
@@ -13,7 +13,13 @@ FOLDER = Path(__file__).resolve().parent.parent / "docs" / "images"
 def main() -> None:
     platform = simdla.load_platform("sirocco").replace(cpus=10, gpus=2, gpu_memory="512MiB")
     result = simdla.simulate(algorithms.potrf(n=19200, nb=960), platform)
-    for name, figure in {"overview": result.plot(), "kernels": result.plot_kernels()}.items():
+    small = simdla.load_platform("sirocco-v100").replace(cpus=6)
+    figures = {
+        "overview": result.plot(),
+        "kernels": result.plot_kernels(),
+        "gantt": simdla.simulate(algorithms.potrf(n=19200, nb=1600), small).plot_gantt(),
+    }
+    for name, figure in figures.items():
         path = FOLDER / f"{name}.png"
         figure.savefig(path, dpi=110)
         # An indexed PNG is a third of the size. Pillow comes with matplotlib.

@@ -1,12 +1,15 @@
 """The examples in the README and the manual run, and their links lead somewhere."""
 
 import re
+import runpy
 import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+from simdla.cli.main import _COMMANDS
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -90,6 +93,20 @@ def test_the_readme_lists_every_page():
     readme = prose(PAGES[0])
     paths = [page.relative_to(ROOT).as_posix() for page in PAGES[1:]]
     assert [path for path in paths if f"]({path})" not in readme] == []
+
+
+def test_the_api_reference_is_current():
+    script = runpy.run_path(str(ROOT / "scripts" / "write_api.py"))
+    page = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    assert page == script["text"](), "run python scripts/write_api.py"
+    for module in script["MODULES"]:
+        section = page.split(f"\n## {module.__name__}\n")[1].split("\n## ")[0]
+        assert sorted(re.findall(r"(?m)^- `(\w+).*: \S", section)) == sorted(module.__all__)
+
+
+def test_the_command_reference_lists_every_command():
+    listed = re.findall(r"(?m)^\| \[`(\w+)", prose(ROOT / "docs" / "cli.md"))
+    assert set(_COMMANDS) - set(listed) == set()
 
 
 @pytest.mark.parametrize(
