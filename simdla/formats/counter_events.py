@@ -95,7 +95,7 @@ def _code(name: str) -> int:
     """Return a raw event's code, or -1 if it has a name or further terms."""
     if match := re.fullmatch(r"r(?:0x)?([0-9a-f]+)", name):
         return int(match[1], 16) & ~_CONTROL_BITS
-    number = r"(0x[0-9a-f]+|[1-9]\d*|0)"
+    number = r"(0x[0-9a-f]+|[1-9][0-9]{0,19}|0)"
     if match := re.fullmatch(f"event={number},umask={number}", ",".join(sorted(name.split(",")))):
         return int(match[2], 0) << 8 | int(match[1], 0) if int(match[1], 0) < 0x100 else -1
     return -1

@@ -68,6 +68,10 @@ def load_platform(name_or_path: PathLike) -> Platform:
         remedy = 'Text needs straight quotes ("16GiB"), and numbers a decimal point.'
         if str(error).startswith(("Cannot declare", "Cannot overwrite")):
             remedy = "The file has that table or key already: edit it there."
+        elif "\xa0" in text:
+            remedy = f"The file has no-break spaces: retype them as plain ones. {remedy}"
+        elif text.lstrip().startswith("```"):
+            remedy = "Remove the lines of ``` that were pasted with it."
         raise SimdlaError(f"{path} is not valid TOML: {error}. {remedy}") from None
     # First, since a later version may have other keys.
     check_version(path, {k.lower(): v for k, v in document.items()}.get("version", 1), VERSION)

@@ -8,7 +8,7 @@ from pathlib import Path
 from simdla.errors import SimdlaError, real_number, unknown_name
 from simdla.formats.files import PathLike, as_path, check_version, read_text
 from simdla.formats.tables import read_table
-from simdla.platform.power import checked_prices
+from simdla.platform.power import PlacedName, checked_prices
 
 VERSION = 1
 
@@ -29,6 +29,12 @@ def load_prices(path: PathLike) -> dict[str, float]:
     return prices
 
 
+def _placed(name: str, place: str) -> str:
+    placed = PlacedName(name)
+    placed.place = place
+    return placed
+
+
 def _from_csv(path: Path) -> dict[str, float]:
     prices: dict[str, float] = {}
     for row in read_table(path, columns=_COLUMNS, required=_COLUMNS[:2]).rows:
@@ -42,7 +48,7 @@ def _from_csv(path: Path) -> dict[str, float]:
             price = real_number(f"the price of {name}", price)
         except SimdlaError as error:
             raise row.error(error) from None
-        if prices.setdefault(name, price) != price:
+        if prices.setdefault(_placed(name, f"{path}, line {row.line}"), price) != price:
             raise row.error(f"{name} has two prices. Remove one.")
     return prices
 
@@ -60,7 +66,7 @@ def _from_toml(path: Path) -> dict[str, float]:
         for key in document:
             cause = unknown_name("key", key, ("version", "prices"))
             raise SimdlaError(f"{cause} Prices go under a line that says [prices].")
-        return dict(prices_of_table(table))
+        return {_placed(name, str(path)): price for name, price in prices_of_table(table)}
     except SimdlaError as error:
         raise SimdlaError(f"{path}: {error}") from None
 
@@ -69,4 +75,7 @@ def prices_of_table(table: object) -> tuple[tuple[str, float], ...]:
     """Return the pairs in a TOML [prices] table, with their names unchecked."""
     if not isinstance(table, dict):
         raise SimdlaError(f"prices must be a table of lines such as v100 = 2.5, not {table!r}.")
+    for name, price in table.items():
+        if isinstance(price, int) and abs(price) >= 2**63:
+            raise SimdlaError(f"the price of {name} is too large for TOML. Check it.")
     return checked_prices(tuple(table.items()), ())

@@ -20,6 +20,7 @@ VERSION = 1
 OWN = ("error", "swept", "case_id", "sweep_version")
 #: Columns of names, which stay text even if they look like numbers.
 NAMES = ("op", "platform", "scheduler", "gpu_model", "graph_file", "placement", "error", "case_id")
+_FIGURES = ("makespan_s", "makespan_low_s", "makespan_high_s", "gflops", "flops")
 #: What pandas would read as a missing value.
 _MISSING = {"na", "n/a", "nan", "null", "<na>"}
 
@@ -122,8 +123,26 @@ def _read(path: Path, restart: bool) -> dict[str, Row]:
         row = dict(zip(header, cells, strict=True))
         check_version(f"{path}, line {number}", _value(row["sweep_version"], False), VERSION)
         if not row["error"]:
+            if damaged := [name for name, cell in row.items() if not _is_sound(name, cell)]:
+                raise SimdlaError(
+                    f"{path}, line {number}: {damaged[0]} is {row[damaged[0]][:40]!r}, which no "
+                    "sweep writes. Delete that line, and its case is run again."
+                )
             rows[row["case_id"]] = row
     return rows
+
+
+def _is_sound(column: str, cell: str) -> bool:
+    """Whether a cell that is shown or drawn still holds its kind of value."""
+    try:
+        if column in _FIGURES and (cell or column == "makespan_s"):
+            return 0 <= float(cell) < math.inf
+        if column in ("notes", "warnings") and cell:
+            texts = json.loads(cell)
+            return isinstance(texts, list) and all(isinstance(each, str) for each in texts)
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 def _split(line: str) -> list[str]:

@@ -147,6 +147,8 @@ def spec_of_entry(name: Any, entry: object) -> GpuSpec:
         key = given.lower()
         if key not in _KEYS:
             raise unknown_name("key", given, _KEYS)
+        if isinstance(value, int) and abs(value) >= 2**63:
+            raise SimdlaError(f"{key} is too large for TOML. Check it.")
         if key in _TERA:
             if real_number(key, value, positive=True) >= _LEAST:
                 raise SimdlaError(f"{key} = {value:g} is too large. Give it in Tflop/s.")

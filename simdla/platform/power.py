@@ -22,6 +22,12 @@ _HOURS_PER_YEAR = 365 * 24
 Prices = tuple[tuple[str, float], ...]
 
 
+class PlacedName(str):
+    """A name from a prices file. Only a platform can tell that it is unknown, and says where."""
+
+    place: str
+
+
 class Rating(NamedTuple):
     """One device's watts and price. None is unknown."""
 
@@ -92,18 +98,18 @@ def checked_prices(prices: object, own_models: Iterable[str]) -> Prices:
     for given, price in pairs:
         name = price_name(given)
         if isinstance(prices, Mapping) and ".toml" not in given.lower():
-            check_priced(name, own_models)
+            check_priced(name, own_models, getattr(given, "place", "prices"))
         if name in found:
             raise SimdlaError(f"{name} has two prices. Remove one.")
         found[name] = real_number(f"the price of {name}", price)
     return tuple(sorted(found.items()))
 
 
-def check_priced(name: str, own_models: Iterable[str]) -> None:
+def check_priced(name: str, own_models: Iterable[str], place: str = "prices") -> None:
     """Raise `SimdlaError`, with the nearest match, unless `name` is "cpu" or a GPU model."""
     valid = dict.fromkeys([CORE, *gpu_names(), *filter(None, own_models)])
     if name not in valid:
-        raise SimdlaError(f"prices: {unknown_name('model', name, valid)}")
+        raise SimdlaError(f"{place}: {unknown_name('model', name, valid)}")
 
 
 def _of_cores(cores: Cores, platform: Platform) -> Rating:

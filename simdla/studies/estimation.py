@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from simdla import _html, kernels
-from simdla.errors import SimdlaError, flag, real_number
+from simdla.errors import SimdlaError, flag, real_number, whole_number
 from simdla.formats.files import PathLike
 from simdla.formats.platform_toml import load_platform
 from simdla.kernels import Call, Kernel, Traffic
@@ -265,6 +265,9 @@ def _call(
             raise SimdlaError(f"{kernel.name} takes no tile size. Leave out nb (-b).")
         if ib is None and "ib" in kernel.dims:
             ib = min(USUAL_IB, nb or USUAL_IB)
+    for name, value in (("nb", nb), ("size", size), ("ib", ib)):
+        if value is not None and whole_number(name, value, 1) >= 2**63:
+            raise SimdlaError(f"{name} is too large for any memory. Lower it.")
     given = {name: value for name, value in (("size", size), ("ib", ib)) if value is not None}
     return kernel("d" if precision is None else precision, nb=nb or 0, **given)
 

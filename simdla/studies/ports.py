@@ -47,6 +47,7 @@ def ports(
     Raises `SimdlaError` if no GPU is in use. With no CPU-only kernel, the ranking is empty.
     """
     runs = whole_number("runs", runs, 4)
+    limits.check("runs", runs, "this study")
     if runs % 2:
         raise SimdlaError(f"runs must be even, since they come in pairs. Use {runs + 1}.")
     if progress is not None and not callable(progress):

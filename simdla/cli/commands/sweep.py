@@ -14,6 +14,7 @@ from simdla.errors import SimdlaError, unknown_name
 from simdla.formats import sweep_csv
 from simdla.formats.files import write_files
 from simdla.studies.sweeps import workers
+from simdla.studies.sweeps.case import Case
 from simdla.studies.sweeps.plots import plot_heatmap, plot_scaling
 from simdla.studies.sweeps.table import Table, run_cases
 from simdla.units import format_seconds
@@ -57,7 +58,14 @@ def command(op: str, path: str | None, cluster: str | None, **values: Any) -> No
         listed = list(cases)
         where = contextlib.nullcontext() if cluster is None else workers.cluster(cluster)
         with where as executor, progress.bar("cases") as update:
-            table = run_cases(listed, file, jobs=values["jobs"], executor=executor, progress=update)
+            table = run_cases(
+                listed,
+                file,
+                jobs=values["jobs"],
+                executor=executor,
+                progress=update,
+                check_first=lambda row: _check_metric(values["metric"], row, listed),
+            )
     try:
         write_files(_pictures(table, axes, values) if pictures else {})
     except SimdlaError as error:
@@ -87,6 +95,19 @@ def _axes(values: options.Values, swept: list[str]) -> list[str | None]:
     return [*names, None, None][:2]
 
 
+def _check_metric(metric: str, row: sweep_csv.Row, cases: list[Case]) -> None:
+    """The first row tells the columns, but for the sizes that only other cases have."""
+    known = {name: value for case in cases for name, value in case.inputs.items()}
+    known |= sweep_csv.decode(row)
+    figures = [
+        name
+        for name, value in known.items()
+        if type(value) in (int, float, type(None)) and name not in sweep_csv.OWN
+    ]
+    if metric not in figures:
+        raise unknown_name("column of numbers for --metric", metric, figures)
+
+
 def _pictures(
     table: Table, axes: list[str | None], values: options.Values
 ) -> dict[Path, str | bytes]:
@@ -104,7 +125,7 @@ def _record(row: sweep_csv.Row) -> dict[str, object]:
     record = sweep_csv.decode(row)
     for key, value in record.items():
         if isinstance(value, str) and value[:1] in "[{" and key not in sweep_csv.NAMES:
-            with contextlib.suppress(ValueError):
+            with contextlib.suppress(ValueError, RecursionError):
                 record[key] = json.loads(value)
     return record
 

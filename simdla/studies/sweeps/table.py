@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -48,11 +48,12 @@ def run_cases(
     jobs: int | None,
     executor: Any,
     progress: Progress | None,
+    check_first: Callable[[Row], None] = lambda _: None,
 ) -> Table:
     """Run each distinct case that the file lacks.
 
     Raises `SimdlaError`, with the file untouched, if it holds rows of other cases, or if every
-    case fails.
+    case fails. `check_first` sees the first row that succeeded, and may likewise stop the sweep.
     """
     _check(jobs, executor, progress)
     by_id = _identified(cases)
@@ -63,6 +64,8 @@ def run_cases(
             "would not make: an option, the platform, a scheduler's code or simdla's version "
             "has changed. Choose another path, or discard its rows with --restart (restart=True)."
         )
+    if saved:
+        check_first(next(iter(saved.values())))
     rows = {key: row | sweep_csv.encode({"swept": by_id[key].swept}) for key, row in saved.items()}
     for key, case in by_id.items():
         if isinstance(case.work, str):
@@ -75,7 +78,9 @@ def run_cases(
         for key, found in finished:
             row = rows[key] = _row(key, by_id[key], found)
             unsaved.append(row)
-            begun = begun or not row["error"]
+            if not begun and not row["error"]:
+                check_first(row)
+                begun = True
             while file and begun and unsaved:
                 file.add(unsaved.pop())
             if progress is not None:
