@@ -72,6 +72,14 @@ def entry(name: str, value: Any) -> str:
 
 def arguments(value: Any) -> str:
     """Return the signature without its types, which Python versions print differently."""
+    if inspect.isclass(value) and issubclass(value, simdla.Scheduler):
+        # A policy takes its parameters as `**keywords`, so only an instance can name them.
+        if value is simdla.Scheduler:
+            return "(**parameters)"
+        if value is simdla.schedulers.Fixed:
+            return "(placement)"
+        pairs = ", ".join(f"{key}={default!r}" for key, default in value().parameters.items())
+        return f"(*, {pairs})" if pairs else "()"
     parts = []
     for parameter in inspect.signature(value).parameters.values():
         if parameter.name.startswith("_"):
