@@ -217,6 +217,11 @@ def test_damage_gives_a_result_or_names_the_file(name, tmp_path):
     [
         ("prices-toml", "2.5", "9" * 400, "v100 is too large"),
         ("catalogue", "250", "9" * 400, "tdp_w is too large"),
+        ("platform", "name", "a." * 100_000 + "a", "dotted parts .at line 2"),
+        ("prices-toml", "v100", "a." * 100_000 + "a", "dotted parts .at line 3"),
+        ("catalogue", "tdp_w", "a." * 100_000 + "a", "dotted parts .at line 7"),
+        ("calibration", "unit", "1," * 100_000, "line 2: the header has 100,008 cells"),
+        ("tasks", "960", "9" * 100_000, "line 2: nb must be a whole number"),
         ("platform", "name = ", "name =\xa0", "no-break spaces"),
         ("platform", "version", "```toml\nversion", "Remove the lines of ```"),
     ],
@@ -227,6 +232,13 @@ def test_known_damage_is_refused_with_its_cause(name, old, new, cause, tmp_path)
     path.write_text(path.read_text("utf-8").replace(old, new, 1), "utf-8")
     with pytest.raises(SimdlaError, match=f"{path.name}.*{cause}"):
         read(path)
+
+
+def test_a_table_pasted_from_markdown_reads_the_same(tmp_path):
+    path, read = prepared("calibration", tmp_path)
+    clean = read(path)
+    path.write_text(f"```csv\n{CALIBRATION}```\n")
+    assert read(path) == clean
 
 
 def test_an_endless_event_code_is_no_known_event(tmp_path):

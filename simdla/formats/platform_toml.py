@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import os
-import tomllib
 import warnings
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
@@ -24,6 +23,7 @@ from simdla.platform.parts import ONE_CLASS, RATING, Cores, Gpu, Route, checked_
 from simdla.platform.power import check_priced
 from simdla.platform.roofline import RATES, Roofline
 from simdla.platform.settings import Network, RuntimeSettings
+from simdla.platform.toml_text import parse_toml
 
 VERSION = 1
 
@@ -63,7 +63,7 @@ def load_platform(name_or_path: PathLike) -> Platform:
         raise SimdlaError(f"{path} is a CSV file. Give the platform's TOML, which refers to it.")
     text = read_text(path)
     try:
-        document = tomllib.loads(text)
+        document = parse_toml(text)
     except (ValueError, RecursionError) as error:
         remedy = 'Text needs straight quotes ("16GiB"), and numbers a decimal point.'
         if str(error).startswith(("Cannot declare", "Cannot overwrite")):

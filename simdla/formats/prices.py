@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import tomllib
 from pathlib import Path
 
 from simdla.errors import SimdlaError, real_number, unknown_name
 from simdla.formats.files import PathLike, as_path, check_version, read_text
 from simdla.formats.tables import read_table
 from simdla.platform.power import PlacedName, checked_prices
+from simdla.platform.toml_text import parse_toml
 
 VERSION = 1
 
@@ -55,7 +55,7 @@ def _from_csv(path: Path) -> dict[str, float]:
 
 def _from_toml(path: Path) -> dict[str, float]:
     try:
-        document = {key.lower(): value for key, value in tomllib.loads(read_text(path)).items()}
+        document = {key.lower(): value for key, value in parse_toml(read_text(path)).items()}
     except (ValueError, RecursionError) as error:
         raise SimdlaError(
             f"{path} is not valid TOML: {error}. Write lines such as v100 = 2.5, under [prices]."

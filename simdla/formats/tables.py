@@ -18,11 +18,14 @@ from simdla.formats.files import PathLike, read_text
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 200  # rows that are neither blank nor comments
+_MOST_COLUMNS = 16_384  # as in a spreadsheet
 _MISSING = frozenset(("", "-", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"))
 _GUARD = "'"
 #: Such as #DIV/0! or #NAME?, in any language. A row that starts with one is no comment.
 _SPREADSHEET_ERROR = re.compile(r'#(?:N/[AVD]|NV|[¡¿]?[A-Z][A-Z/0]+[!?])"?(?:[,;\t|]|$)')
-_NUMBER = re.compile(r"[+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
+#: What surrounds a table that is pasted from Markdown.
+_FENCE = re.compile(r"```[a-z]*\s*")
+_NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
 #: One mark before three digits: decimals in one country, thousands in the next.
 _AMBIGUOUS = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
 _GROUPED = re.compile(
@@ -71,7 +74,7 @@ class Row:
         if text is None:
             return None
         value = Decimal(text)
-        if value != int(value) or abs(value) >= 2**63:
+        if value.copy_abs() >= 2**63 or value != int(value):
             raise self.error(f"{column} must be a whole number, not {self.text(column)!r}.")
         return int(value)
 
@@ -162,7 +165,7 @@ def _guarded(value: object) -> object:
         return value
     # Reading turns every kind of line end into this one anyway.
     text = value.replace("\r\n", "\n").replace("\r", "\n")
-    risky = text[0] in "=+-@#'" or text != text.strip() or text.lower() in _MISSING
+    risky = text[0] in "=+-@#'`" or text != text.strip() or text.lower() in _MISSING
     return _GUARD + text if risky or isinstance(value, Verbatim) else text
 
 
@@ -172,6 +175,8 @@ def _key(cell: str) -> str:
 
 
 def _is_comment(line: str) -> bool:
+    if _FENCE.fullmatch(line):
+        return True
     text = line.lstrip().removeprefix('"')
     return text.startswith("#") and not _SPREADSHEET_ERROR.match(text)
 
@@ -230,6 +235,9 @@ def _records(
 def _column_names(header: list[str], place: str, columns: Sequence[str]) -> dict[int, str]:
     known = {_key(column): column for column in columns}
     keys = [_key(cell) for cell in header]
+    if len(keys) > _MOST_COLUMNS:
+        raise SimdlaError(f"{place}: the header has {len(keys):,} cells. Check its line ends.")
+    absent = known.keys() - keys
     names: dict[int, str] = {}
     for index, key in enumerate(keys):
         if key in known:
@@ -238,7 +246,7 @@ def _column_names(header: list[str], place: str, columns: Sequence[str]) -> dict
             names[index] = known[key]
         elif key and not key.startswith("unnamed"):  # nameless ones are a DataFrame's index
             cell = header[index].strip()
-            if difflib.get_close_matches(key, known.keys() - keys, cutoff=0.75):
+            if difflib.get_close_matches(key, absent, cutoff=0.75):
                 raise SimdlaError(f"{place}: {unknown_name('column', cell, columns)}")
             message = f"{place}: column {cell!r} is ignored. Known: {', '.join(columns)}."
             warnings.warn(message, SimdlaWarning, stacklevel=2)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 import os
 import re
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from simdla import _bundled, limits
 from simdla.errors import SimdlaError, real_number, unknown_name, whole_number
+from simdla.platform.toml_text import parse_toml
 from simdla.units import parse_rate, parse_size
 
 FILE_NAME = "gpus.toml"
@@ -199,7 +199,7 @@ def _taken(name: str) -> SimdlaError:
 def _read(path: Path) -> dict[str, GpuSpec]:
     try:
         limits.check("file_bytes", path.stat().st_size, str(path))
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        document = parse_toml(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         cause = (error.strerror or str(error)).lower()
         raise SimdlaError(f"cannot read {path}: {cause}. Check the path.") from None
