@@ -14,6 +14,12 @@ def paused() -> Iterator[None]:
     gc.disable()
     try:
         yield
+    except KeyboardInterrupt:
+        # Unscanned, the new objects join the oldest, so that the interrupt need not wait for them.
+        if gc.get_freeze_count() == 0:
+            gc.freeze()
+            gc.unfreeze()
+        raise
     finally:
         if was_enabled:
             gc.enable()

@@ -26,7 +26,7 @@ LAYERS = [
     {"algorithms"},
     {"timing", "platform", "graph"},
     {"kernels"},
-    {"errors", "limits", "units", "text", "_bundled", "_gc", "_html"},
+    {"errors", "limits", "units", "text", "_bundled", "_gc", "_html", "_signals"},
 ]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
 

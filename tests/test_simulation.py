@@ -1,5 +1,6 @@
 """`simulate`: its options, its refusals, and that nothing but its inputs decides a schedule."""
 
+import gc
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -154,6 +155,15 @@ def test_progress_counts_the_tasks_that_have_ended(monkeypatch):
     seen = []
     Sketch().task("cpu", times=3).run(HYBRID.replace(cpus=1), progress=lambda *c: seen.append(c))
     assert list(dict.fromkeys(seen)) == [(0, 3), (1, 3), (2, 3), (3, 3)]
+
+
+def test_an_interrupt_leaves_the_garbage_collector_as_it_was():
+    def interrupt(done, total):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        Sketch().task("cpu").run(HYBRID, progress=interrupt)
+    assert (gc.isenabled(), gc.get_freeze_count()) == (True, 0)
 
 
 def test_simulations_of_one_graph_can_run_side_by_side():

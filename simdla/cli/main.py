@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import importlib
 import os
 import sys
@@ -82,6 +83,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return _invoke(list(sys.argv[1:] if arguments is None else arguments) or ["--help"])
     except KeyboardInterrupt:
+        if arguments is None:
+            gc.freeze()  # Or the process would spend seconds freeing a large run as it exits.
         return _INTERRUPTED
     except BrokenPipeError:
         _drop_unwritten_output()

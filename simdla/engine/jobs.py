@@ -12,7 +12,7 @@ from simdla.engine.memory import Copy, Memory, Operand, Tile
 from simdla.engine.queues import Entry
 from simdla.engine.rows import Buffer, TaskRow, TransferRow
 from simdla.graph import Graph
-from simdla.graph.flow import COMMUTES, FLUSH, READS, SCRATCH, WRITES, Flow
+from simdla.graph.flow import COMMUTES, FLUSH, READS, SCRATCH, WRITES, Flow, allow_interrupt
 from simdla.platform.machine import HOST
 
 if TYPE_CHECKING:
@@ -290,6 +290,7 @@ class Job:
         edge: i64 = 0
         for form in flow.form:
             index: i64 = len(steps)
+            allow_interrupt(index)
             if form < 0:
                 step = Task(self, index, FLUSH_FORM if form == FLUSH else JOIN_FORM, -1, operand)
             else:

@@ -11,7 +11,7 @@ from typing import Any, Final
 
 from mypy_extensions import i64, mypyc_attr
 
-from simdla import _gc
+from simdla import _gc, _signals
 from simdla.kernels.model import Call
 
 # `Access` as plain bits.
@@ -27,6 +27,12 @@ JOIN: Final = -2
 #: An int that goes into many lists. Typed as `int`, compiled code would allocate a copy for each,
 #: and a graph would take half as much memory again.
 SharedInt = Any
+
+
+def allow_interrupt(turn: i64) -> None:
+    """Call this on each turn of a compiled loop over steps, or Ctrl-C would wait for its end."""
+    if turn & 4095 == 0:
+        _signals.let_in()
 
 
 @mypyc_attr(serializable=True)
@@ -229,6 +235,7 @@ class Recorder:
         flow = self.flow
         step: SharedInt = len(flow.form)
         self._numbers.append(step)
+        allow_interrupt(len(flow.form))
         flow.form.append(form)
         shared: SharedInt = self._priorities.setdefault(priority, priority)
         flow.priority.append(shared)

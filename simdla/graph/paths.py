@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from simdla.graph.flow import COMMUTES, FLUSH, SCRATCH, WRITES, Flow
+from simdla.graph.flow import COMMUTES, FLUSH, SCRATCH, WRITES, Flow, allow_interrupt
 
 
 def upward_ranks(flow: Flow, seconds: list[float], seconds_per_byte: float) -> list[float]:
@@ -14,6 +14,7 @@ def upward_ranks(flow: Flow, seconds: list[float], seconds_per_byte: float) -> l
     ranks = [0.0] * len(flow.form)
     next_commuting = [0.0] * len(flow.tile_bytes)  # per tile, that task's rank
     for step in range(len(ranks) - 1, -1, -1):
+        allow_interrupt(step)
         after = 0.0
         for successor in flow.successors_of(step):
             after = max(after, ranks[successor])
@@ -48,6 +49,7 @@ def critical_path(flow: Flow, seconds: list[float]) -> float:
     longest = 0.0
     task = 0
     for step in range(len(starts)):
+        allow_interrupt(step)
         form = flow.form[step]
         start = starts[step]
         duration = 0.0

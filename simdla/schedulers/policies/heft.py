@@ -8,6 +8,7 @@ from simdla.engine.calendar import NEVER
 from simdla.engine.jobs import Job, Task
 from simdla.engine.policy import Policy
 from simdla.engine.view import View
+from simdla.graph.flow import allow_interrupt
 from simdla.graph.paths import upward_ranks
 from simdla.platform.machine import HOST
 
@@ -76,18 +77,19 @@ class Planned(Policy):
         ready = [job.start] * len(job.steps)
         # Per tile and memory, when the latest content should be there; NEVER if it is not sent.
         arrivals = [[job.start] + [NEVER] * (len(tile.copies) - 1) for tile in job.tiles]
-        starts: list[tuple[float, int]] = []
-        for _, index in sorted([(-rank, index) for index, rank in enumerate(ranks)]):
+        starts = [0.0] * len(job.tasks)
+        for index in sorted(range(len(ranks)), key=ranks.__getitem__, reverse=True):
+            allow_interrupt(index)
             step = job.steps[index]
             end = ready[index]
             if step.id >= 0:
                 start = self._plan(step, ready[index], arrivals, shortest)
-                starts.append((start, step.id - job.first_id))
+                starts[step.id - job.first_id] = start
                 end = start + step.form.expected[self._workers[step.id]]
             for successor in flow.successors_of(index):
                 ready[successor] = max(ready[successor], end)
         priorities = [0] * len(job.tasks)
-        for _, task in sorted(starts):
+        for task in sorted(range(len(starts)), key=starts.__getitem__):
             self._planned += 1
             priorities[task] = -self._planned
         return priorities

@@ -89,7 +89,7 @@ def plot_heatmap(
             for row, line in enumerate(cells):
                 for column, cell in enumerate(line):
                     if not math.isnan(cell):
-                        ink = style.ink_on(to_hex(image.cmap(float(image.norm(cell)))))
+                        ink = style.ink_on(to_hex(image.cmap((cell - least) / (most - least or 1))))
                         text = f"{cell:.0f}" if 100 <= cell < 1e6 else f"{cell:.3g}"
                         style.note(ax, column, row, text, ha="center", color=ink, fontsize=6.5)
         style.tidy(ax)

@@ -1,0 +1,5 @@
+"""Letting Ctrl-C into long compiled loops."""
+
+
+def let_in() -> None:
+    """Do nothing. Python handles signals on entering interpreted code, which this must stay."""
