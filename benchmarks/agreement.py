@@ -13,7 +13,9 @@ import simdla
 
 REFERENCE = Path(__file__).with_name("chameleon_results.csv")
 #: The most that is accepted, in percent.
-TARGETS = {"median": 2.0, "90th percentile": 6.0}
+TARGETS = {"median": 1.0, "90th percentile": 4.0}
+#: The median error of any scheduler, algorithm or platform that has so many runs, and of bytes.
+GROUP_TARGET, GROUP_RUNS, BYTES_TARGET = 3.0, 10, 5.0
 
 
 def load_reference():
@@ -69,18 +71,24 @@ def main():
     worst = judged.loc[judged.error.abs().nlargest(12).index]
     print("All runs:" if arguments.rows else "The largest errors:")
     print((table if arguments.rows else worst)[shown].round(3).to_string(), end="\n\n")
+    medians = {}
     for column in ("scheduler", "op", "platform"):
         groups = {name: figures(rows) for name, rows in judged.groupby(column)}
+        medians |= {name: g["median"] for name, g in groups.items() if g["runs"] >= GROUP_RUNS}
         print(pd.DataFrame.from_dict(groups, orient="index").round(2).to_string(), end="\n\n")
     overall = figures(table)
     print(f"Task counts equal: {table.same_tasks.sum()} of {len(table)} runs")
-    print(f"Bytes moved, median error: {judged.bytes_error.abs().median():.2f} %")
+    moved, group = judged.bytes_error.abs().median(), max(medians, key=medians.get)
+    print(f"Bytes moved, median error: {moved:.2f} % (target: at most {BYTES_TARGET:g} %)")
+    print(
+        f"Worst group: {group}, median {medians[group]:.2f} % (target: at most {GROUP_TARGET:g} %)"
+    )
     print(f"Makespan error over {overall.pop('runs')} runs:")
     for name, value in overall.items():
         target = f" (target: at most {TARGETS[name]:g} %)" if name in TARGETS else ""
         print(f"  {name}: {value:.2f} %{target}")
     met = table.same_tasks.all() and all(overall[name] <= TARGETS[name] for name in TARGETS)
-    return 0 if met else 1
+    return 0 if met and moved <= BYTES_TARGET and medians[group] <= GROUP_TARGET else 1
 
 
 if __name__ == "__main__":
