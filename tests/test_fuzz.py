@@ -100,6 +100,7 @@ REC = {
     "data.rec": traces.rec_text(traces.DATA),
     "paje.trace": traces.PAJE,
 }
+MIRAGE = simdla.load_platform("mirage")
 SWEEP = ["sweep", "potrf", "-n", "960,1920", "-b", "960", "-p", "mirage", "-j", "1", "-o"]
 
 
@@ -118,7 +119,7 @@ def resumed(path):
 
 
 def placed(path):
-    return read_placement(path, algorithms.potrf(n=2, nb=1), simdla.load_platform("mirage"))
+    return read_placement(path, algorithms.potrf(n=2, nb=1), MIRAGE)
 
 
 def texts(files):
@@ -222,6 +223,7 @@ def test_damage_gives_a_result_or_names_the_file(name, tmp_path):
         ("catalogue", "tdp_w", "a." * 100_000 + "a", "dotted parts .at line 7"),
         ("calibration", "unit", "1," * 100_000, "line 2: the header has 100,008 cells"),
         ("tasks", "960", "9" * 100_000, "line 2: nb must be a whole number"),
+        ("sweep", ",gflops,", ",speed,", "line 1: the header lacks gflops"),
         ("platform", "name = ", "name =\xa0", "no-break spaces"),
         ("platform", "version", "```toml\nversion", "Remove the lines of ```"),
     ],
@@ -239,6 +241,13 @@ def test_a_table_pasted_from_markdown_reads_the_same(tmp_path):
     clean = read(path)
     path.write_text(f"```csv\n{CALIBRATION}```\n")
     assert read(path) == clean
+
+
+def test_a_long_blank_line_among_counts_is_passed_over(tmp_path):
+    path, read = prepared("perf-csv", tmp_path)
+    clean = read(path)[0].events
+    path.write_text(PERF_CSV + " " * 100_000 + "!")
+    assert read(path)[0].events == clean
 
 
 def test_an_endless_event_code_is_no_known_event(tmp_path):

@@ -120,7 +120,7 @@ def _separated(separator: str) -> re.Pattern[str]:
     text = rf"(?:(?!{s}).)"
     time = r"\d+\.\d+" if separator == "," else r"\d+[.,]\d+"
     return re.compile(
-        rf" *(?:(?:(?P<time>{time})|summary){s})?"
+        rf" *+(?:(?:(?P<time>{time})|summary){s})?"
         rf"(?:(?P<cpus>{_CPUS}){s}\d+{s}|(?P<cpu>CPU\d+){s}|(?P<thread>{text}+-\d+){s})?"
         rf"(?P<count>{_ABSENT}|\d+(?:(?!{s})[.,{_SPACES}]\d+|,\d\d(?={s}[A-Za-z]+{s}))*){s}"
         rf"(?P<unit>[A-Za-z]*){s}"

@@ -123,6 +123,11 @@ def _read(path: Path, restart: bool) -> dict[str, Row]:
         row = dict(zip(header, cells, strict=True))
         check_version(f"{path}, line {number}", _value(row["sweep_version"], False), VERSION)
         if not row["error"]:
+            if lacking := [name for name in ("makespan_s", "gflops") if name not in row]:
+                raise SimdlaError(
+                    f"{path}, line 1: the header lacks {lacking[0]}. Put it back, or discard "
+                    "the rows with --restart (restart=True)."
+                )
             if damaged := [name for name, cell in row.items() if not _is_sound(name, cell)]:
                 raise SimdlaError(
                     f"{path}, line {number}: {damaged[0]} is {row[damaged[0]][:40]!r}, which no "
