@@ -36,7 +36,7 @@ PAGES = {
     "planning": "plan Problem MachineChoice Candidate",
     "energy": "load_prices",
     "extended": "estimate Estimate Stated gpu_models gpu_spec GpuSpec",
-    "ports": "ports Ports",
+    "ports": "ports Ports Port",
     "scenarios": "Runtime Job JobResult JobFailed Stream Arrival poisson_arrivals load_arrivals "
     "highest_rate HighestRate",
     "plots": "plot_graph",
@@ -52,7 +52,8 @@ PAGES = {
 # Users never call these, and their constructors take internal objects.
 RETURNED = (
     "Result Graph Tile Counts Bounds Explanation Repetition Comparison MachineChoice Candidate "
-    "Estimate Ports Job JobResult HighestRate Bench Region Replay Audit Validation View Operand "
+    "Estimate Ports Port "
+    "Job JobResult HighestRate Bench Region Replay Audit Validation View Operand "
     "Call Attributes"
 )
 

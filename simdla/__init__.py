@@ -49,7 +49,7 @@ from simdla.studies.planning.choice import MachineChoice
 from simdla.studies.planning.planner import plan
 from simdla.studies.planning.problems import Problem
 from simdla.studies.ports import ports
-from simdla.studies.ports_ranking import Ports
+from simdla.studies.ports_ranking import Port, Ports
 from simdla.studies.repetition import Repetition, repeat
 from simdla.studies.replay import Replay, replay
 from simdla.studies.streams import Stream
@@ -88,6 +88,7 @@ __all__ = [
     "MachineChoice",
     "Network",
     "Platform",
+    "Port",
     "Ports",
     "Problem",
     "Region",

@@ -50,6 +50,8 @@ def flag(what: str, value: object) -> bool:
 
 def real_number(what: str, value: object, *, positive: bool = False) -> float:
     """Return `value` as a finite float that is not negative, nor zero if `positive`."""
+    if isinstance(value, int) and value.bit_length() > 1023:
+        raise SimdlaError(f"{what} is too large.")
     if not isinstance(value, numbers.Real) or isinstance(value, bool) or not math.isfinite(value):
         raise SimdlaError(f"{what} must be a finite number, not {value!r}.")
     number = float(value)

@@ -8,7 +8,8 @@ from decimal import Decimal
 
 from simdla.errors import SimdlaError, real_number, whole_number
 
-_QUANTITY = re.compile(r"\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,3})?)\s*(\S*)\s*")
+#: Possessive throughout, or a long row of digits would take cubic time to refuse.
+_QUANTITY = re.compile(r"\s*+((?>[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,3})?))\s*+(\S*+)\s*+")
 _BYTES = {"B": 1} | {
     f"{prefix}{suffix}": base**power
     for suffix, base in (("B", 1000), ("iB", 1024))

@@ -42,7 +42,7 @@ PUBLIC = {
         Counters Region read_counters
         schedulers simulate upward_ranks Validation validate
         Bench Roofline bench
-        Ports ports
+        Port Ports ports
         Candidate MachineChoice Problem plan
         sweep plot_scaling plot_heatmap
         load_prices

@@ -47,3 +47,9 @@ def test_display():
     times = [0, 12345.6, 1.23456, 0.99999, 0.0125, 3e-6, 2e-9]
     expected = ["0 s", "12346 s", "1.235 s", "1 s", "12.5 ms", "3 µs", "2 ns"]
     assert [format_seconds(t) for t in times] == expected
+
+
+@pytest.mark.parametrize("value", ["9" * 100_000 + " a b", 10**400], ids=["text", "int"])
+def test_endless_digits_are_refused(value):
+    with pytest.raises(SimdlaError):
+        parse_seconds(value)
