@@ -84,9 +84,9 @@ class EngineProcess:
                 done = self.engine.advance(until, _BURST)
             while env.now < calendar.now:
                 yield _Turn(env, calendar.now)
+            self.after_burst()  # First, or an ending could stop the run before its error is raised.
             for job in done:
                 self._endings.pop(job)(job)
-            self.after_burst()
             if self.engine.is_stuck():
                 yield from self._await_repair()
             elif calendar.next_due == NEVER:
