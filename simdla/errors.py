@@ -58,3 +58,9 @@ def real_number(what: str, value: object, *, positive: bool = False) -> float:
     if number < 0 or (positive and number == 0):
         raise SimdlaError(f"{what} must be {'above' if positive else 'at least'} 0, not {value}.")
     return number
+
+
+def check_progress(progress: object) -> None:
+    """Refuse a `progress` argument that is neither None nor callable."""
+    if progress is not None and not callable(progress):
+        raise SimdlaError(f"progress must be a function of (done, total), not {progress!r}.")

@@ -10,7 +10,7 @@ import simpy
 
 from simdla import _gc
 from simdla.engine.record import Record
-from simdla.errors import SimdlaError, SimdlaWarning
+from simdla.errors import SimdlaError, SimdlaWarning, check_progress
 from simdla.graph import Graph
 from simdla.platform.model import Platform
 from simdla.results.result import Result
@@ -50,8 +50,7 @@ def simulate(
     Raises `SimdlaError` before the run if some task could not run. Warns with `SimdlaWarning` if
     a time is extrapolated or estimated.
     """
-    if progress is not None and not callable(progress):
-        raise SimdlaError(f"progress must be a function of (done, total), not {progress!r}.")
+    check_progress(progress)
     setup = make_setup(
         graph,
         platform,

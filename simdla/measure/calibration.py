@@ -13,7 +13,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from simdla.errors import SimdlaError, SimdlaWarning, flag, real_number, whole_number
+from simdla.errors import (
+    SimdlaError,
+    SimdlaWarning,
+    check_progress,
+    flag,
+    real_number,
+    whole_number,
+)
 from simdla.formats.files import PathLike
 from simdla.formats.platform_toml import load_platform
 from simdla.formats.platform_update import table_of, update_platform
@@ -128,8 +135,7 @@ def measure(
     seconds = real_number("seconds", seconds, positive=True)
     gpu, replace, force = flag("gpu", gpu), flag("replace", replace), flag("force", force)
     counters = flag("counters", counters)
-    if progress is not None and not callable(progress):
-        raise SimdlaError(f"progress must be a function of (done, total), not {progress!r}.")
+    check_progress(progress)
     wanted = cases(
         [whole_number("nb", size, 1) for size in preparation.several("nb", nb)],
         [checked_precision(letter) for letter in preparation.several("precision", precision)],

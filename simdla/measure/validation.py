@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 from simdla import limits, simulation
-from simdla.errors import SimdlaError, SimdlaWarning, whole_number
+from simdla.errors import SimdlaError, SimdlaWarning, check_progress, whole_number
 from simdla.graph import Graph
 from simdla.measure.host import Host, Seat, describe
 from simdla.measure.provenance import conditions_of
@@ -45,8 +45,7 @@ def validate(
     """
     repeats = whole_number("repeats", repeats, 1)
     limits.check("runs", repeats, "validate")
-    if progress is not None and not callable(progress):
-        raise SimdlaError(f"progress must be a function of (done, total), not {progress!r}.")
+    check_progress(progress)
     _check_graph(graph)
     policy = _policy(scheduler)
     cores, notes = _cores_only(platform)

@@ -7,7 +7,7 @@ import warnings
 from statistics import fmean
 
 from simdla import limits
-from simdla.errors import SimdlaError, SimdlaWarning, whole_number
+from simdla.errors import SimdlaError, SimdlaWarning, check_progress, whole_number
 from simdla.graph import Graph
 from simdla.platform.model import Platform
 from simdla.results import origins
@@ -50,8 +50,7 @@ def ports(
     limits.check("runs", runs, "this study")
     if runs % 2:
         raise SimdlaError(f"runs must be even, since they come in pairs. Use {runs + 1}.")
-    if progress is not None and not callable(progress):
-        raise SimdlaError(f"progress must be a function of (done, total), not {progress!r}.")
+    check_progress(progress)
     setup = make_setup(
         graph,
         platform,

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from simdla import limits
-from simdla.errors import SimdlaError, SimdlaWarning, whole_number
+from simdla.errors import SimdlaError, SimdlaWarning, check_progress, whole_number
 from simdla.graph import Graph
 from simdla.platform.model import Platform
 from simdla.results import energy, origins, totals
@@ -233,8 +233,7 @@ def run_side_by_side(
     """Repeat each setup on the first one's seeds. They take turns, so a faulty one fails early."""
     total = runs * len(setups)
     limits.check("runs", total, "this study")
-    if progress is not None and not callable(progress):
-        raise SimdlaError(f"progress must be a function of (done, total), not {progress!r}.")
+    check_progress(progress)
     seeds = sampling.seeds(setups[0].seed, runs)
     pairs = [(setup, _Tally()) for setup in setups]
     turns = ((seed, setup, tally) for seed in seeds for setup, tally in pairs)

@@ -13,7 +13,15 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from simdla.errors import SimdlaError, SimdlaWarning, flag, real_number, unknown_name, whole_number
+from simdla.errors import (
+    SimdlaError,
+    SimdlaWarning,
+    check_progress,
+    flag,
+    real_number,
+    unknown_name,
+    whole_number,
+)
 from simdla.formats.files import PathLike
 from simdla.formats.platform_toml import load_platform
 from simdla.formats.platform_update import table_of, update_platform
@@ -65,8 +73,7 @@ def bench(
     began = time.perf_counter()
     seconds = real_number("seconds", seconds, positive=True)
     replace, force = flag("replace", replace), flag("force", force)
-    if progress is not None and not callable(progress):
-        raise SimdlaError(f"progress must be a function of (done, total), not {progress!r}.")
+    check_progress(progress)
     chosen = _kernels(kernels)
     given = SIZES if size is None else preparation.several("size", size)
     sizes = sorted({whole_number("size", each, 1) for each in given})

@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from simdla.errors import SimdlaError, SimdlaWarning, whole_number
+from simdla.errors import SimdlaError, SimdlaWarning, check_progress, whole_number
 from simdla.formats import sweep_csv
 from simdla.formats.sweep_csv import Row, SweepFile
 from simdla.studies.repetition import Progress
@@ -105,8 +105,7 @@ def _check(jobs: object, executor: object, progress: object) -> None:
         raise SimdlaError(
             f"executor must be a concurrent.futures executor or a Dask client, not {executor!r}."
         )
-    if progress is not None and not callable(progress):
-        raise SimdlaError(f"progress must be a function of (done, total), not {progress!r}.")
+    check_progress(progress)
 
 
 def _identified(cases: Iterable[Case]) -> dict[str, Case]:
