@@ -41,6 +41,13 @@ def whole_number(what: str, value: object, minimum: int | None = None) -> int:
     return number
 
 
+def checked_name(what: str, value: object) -> str:
+    """Return `value` as a plain str, if it is text that is not blank."""
+    if not isinstance(value, str) or not value.strip():
+        raise SimdlaError(f"{what} must be some text, not {value!r}.")
+    return str(value)
+
+
 def flag(what: str, value: object) -> bool:
     """Return `value` as a plain bool; numpy's are welcome."""
     if getattr(value, "ndim", 0) != 0 or value not in (True, False):

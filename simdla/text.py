@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 def table(align: str, rows: Iterable[Sequence[str]]) -> str:
     """Return rows as columns of text. `align` has a "<" or a ">" for each column."""
-    cells = [[_printable(cell) for cell in row] for row in rows]
+    cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join(
         "  ".join(
@@ -17,6 +17,8 @@ def table(align: str, rows: Iterable[Sequence[str]]) -> str:
     )
 
 
-def _printable(text: str) -> str:
-    """A name from a file must neither break a row nor drive the terminal."""
+def printable(text: str) -> str:
+    """Escape what would let a name from a file break a row or drive the terminal."""
+    if text.isprintable():
+        return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

@@ -58,7 +58,7 @@ class _Run:
 
     def __init__(self, result):
         self.result = result
-        self.machine = machine = result.platform.machine()
+        self.machine = machine = result.platform._machine()
         self.makespan = result.makespan
         self.slack = 1e-12 + 1e-11 * result.makespan  # for rounding
         self.tasks = _rows(result.tasks)

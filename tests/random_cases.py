@@ -40,7 +40,7 @@ def random_case(seed):
     platform = Platform(
         cores=cpus + gpus,
         gpu_devices=[Gpu(memory=memory) for memory in memories],
-        use_gpu_memory=min(memories) if gpus and random.random() < 0.5 else None,
+        _use_gpu_memory=min(memories) if gpus and random.random() < 0.5 else None,
         links=links,
         routes=routes,
         network=_network(random),

@@ -29,6 +29,6 @@ def test_the_committed_figures_are_the_published_ones(shared_data):
 def test_whole_schedules_are_reproduced(shared_data, case):
     theirs = pd.read_csv(shared_data / "reference" / "schedules" / f"{case}.csv")
     result = agreement["simulate"](REFERENCE.loc[case])
-    workers = [worker.name for worker in result.platform.machine().workers]
+    workers = [worker.name for worker in result.platform._machine().workers]
     assert result.tasks.worker.map(workers.index).tolist() == theirs.worker.tolist()
     assert (result.tasks.taken * 1e6).tolist() == pytest.approx(theirs.pop_us.tolist(), abs=400)

@@ -87,7 +87,7 @@ def test_workers_of_one_device_may_differ():
         gpu_devices=[Gpu(memory=10**9)] * 2,
     )
     rates = {"big": 1, "little": 1 / 4, "gpu0": 2, "gpu1": 1 / 2}
-    rate = sum(rates[worker.unit] for worker in platform.machine().workers)
+    rate = sum(rates[worker.unit] for worker in platform._machine().workers)
     assert figures(Sketch().task("k", times=40), platform) == (0.5, 40 / rate)
 
 

@@ -33,7 +33,7 @@ def test_each_machine_is_whole_and_credited(name):
     platform = load_platform(name)
     assert (platform.cpus, platform.gpus, platform.gpu_model) == MACHINES[name]
     assert platform.cpu_only == ("potrf",)
-    assert len(platform.machine().paths) == platform.gpus * (platform.gpus + 1)
+    assert len(platform._machine().paths) == platform.gpus * (platform.gpus + 1)
     assert platform.description
     assert all("CeCILL-C" in each.source for each in (platform, *platform.calibration))
 

@@ -88,6 +88,10 @@ PERF = """ Performance counter stats for './a.out' (3 runs):
 PERF_CSV = """0.500000000,1500.25,msec,task-clock,1500250000,100.00,3.0,CPUs utilized
 0.500000000,3000000,,cpu/event=0xc7,umask=0x40/,700,25.00,,
 """
+PERF_JSON = """# started on Monday
+{"interval" : 0.5, "counter-value" : "1.5", "unit" : "ms", "event" : "cs", "pcnt-running" : 100.00}
+{"cpu" : "0", "counter-value" : "9.000000", "unit" : "", "event" : "cycles", "pcnt-running" : 25.00}
+"""
 REGION = {"name": "solve", "real_time_nsec": "2000000", "cycles": "90", "PAPI_DP_OPS": "4000"}
 PAPI = json.dumps({"cpu_info": "x", "threads": {"0": {"regions": {"0": REGION}}}}, indent=1)
 RAJAPERF = {
@@ -105,7 +109,7 @@ SWEEP = ["sweep", "potrf", "-n", "960,1920", "-b", "960", "-p", "mirage", "-j", 
 
 
 def imported(path):
-    return read_source(path, host=None, gpu_model="v100")[0].machine()
+    return read_source(path, host=None, gpu_model="v100")[0]._machine()
 
 
 def traced(path):
@@ -140,7 +144,7 @@ def in_folder(write, name, read):
 
 #: How to write sound files, which of them to damage, and how to read that one.
 READERS = {
-    "platform": one("box.toml", PLATFORM, lambda path: simdla.load_platform(path).machine()),
+    "platform": one("box.toml", PLATFORM, lambda path: simdla.load_platform(path)._machine()),
     "calibration": one("box.csv", CALIBRATION, read_calibration),
     "catalogue": one("mine.toml", GPUS, gpu_spec),
     "graph": one(
@@ -154,6 +158,7 @@ READERS = {
     "tasks": one("run.csv", TASKS, traced),
     "perf": one("out.txt", PERF, simdla.read_counters),
     "perf-csv": one("out.txt", PERF_CSV, simdla.read_counters),
+    "perf-json": one("out.txt", PERF_JSON, simdla.read_counters),
     "papi": one("rank.json", PAPI, simdla.read_counters),
     **{name: in_folder(texts(REC), name, traced) for name in REC},
     **{name: in_folder(texts(RAJAPERF), name, imported) for name in RAJAPERF},
@@ -223,6 +228,8 @@ def test_damage_gives_a_result_or_names_the_file(name, tmp_path):
         ("catalogue", "tdp_w", "a." * 100_000 + "a", "dotted parts .at line 7"),
         ("calibration", "unit", "1," * 100_000, "line 2: the header has 100,008 cells"),
         ("tasks", "960", "9" * 100_000, "line 2: nb must be a whole number"),
+        ("tasks", "1301.5", "1e308", "line 4: end_ms comes to 1e.305 seconds"),
+        ("tasks.rec", "StartTime: 1004\n", "", r"line \d+: the task has no StartTime"),
         ("sweep", ",gflops,", ",speed,", "line 1: the header lacks gflops"),
         ("platform", "name = ", "name =\xa0", "no-break spaces"),
         ("platform", "version", "```toml\nversion", "Remove the lines of ```"),

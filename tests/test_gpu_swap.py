@@ -39,7 +39,7 @@ def test_every_model_takes_the_same_kernels_and_stays_whole(model, tmp_path):
     assert set(on_gpus(swapped)) == {"gemm", "syrk", "trsm"}
     assert pickle.loads(pickle.dumps(swapped)) == swapped
     again = reloaded(swapped, tmp_path)
-    assert again.machine() == swapped.machine() and on_gpus(again) == on_gpus(swapped)
+    assert again._machine() == swapped._machine() and on_gpus(again) == on_gpus(swapped)
     assert simdla.gpu_spec(model).source
 
 
@@ -55,14 +55,14 @@ def test_old_measurements_go_and_the_new_models_come():
     assert times and times <= {row.mean_s for row in real.calibration}
     assert on_gpus(a100) == dict.fromkeys(("gemm", "syrk", "trsm"), "measured")
     assert on_gpus(a100, algorithms.geqrf) == dict.fromkeys(("ormqr", "tpmqrt"), "estimated")
-    assert any("a100 of sirocco-a100" in note for note in a100.machine().notes)
+    assert any("a100 of sirocco-a100" in note for note in a100.notes)
 
 
 def test_links_keep_their_sharing_at_the_new_rate():
     assert V100.replace(gpu_model="p100").links == V100.links
     swapped = V100.replace(gpu_model="h100-sxm")
     assert [route.links for route in swapped.routes] == [route.links for route in V100.routes]
-    assert swapped.machine().paths[0].expected_bandwidth == pytest.approx(0.75 * 63e9, rel=1e-2)
+    assert swapped._machine().paths[0].expected_bandwidth == pytest.approx(0.75 * 63e9, rel=1e-2)
     assert swapped.gpu_memory == 72 * 2**30
 
 
@@ -79,7 +79,7 @@ def test_a_machine_without_gpus_gets_some():
     assert CPUS.replace(gpus=0).replace(gpu_model="b200").gpus == 1
     added = CPUS.replace(gpu_model="mi250x", gpus=4)
     assert (added.cpus, len(added.gpu_devices)) == (4, 4)
-    assert any("2 devices" in note for note in added.machine().notes)
+    assert any("2 devices" in note for note in added.notes)
     assert set(on_gpus(added, algorithms.geqrf)) == {"ormqr", "tpmqrt"}
 
 

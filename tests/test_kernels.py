@@ -174,7 +174,7 @@ def test_every_catalogue_call_pickles_and_compares_equal():
         call = kernel("c", nb=8, ib=4 if "ib" in kernel.dims else 0)
         copy = pickle.loads(pickle.dumps(call))
         assert (copy, hash(copy)) == (call, hash(call))
-        assert copy.kernel.cost(call.shape, "c") == (call.flops, call.bytes)
+        assert copy.kernel._cost(call.shape, "c") == (call.flops, call.bytes)
 
 
 def test_looking_kernels_up():

@@ -13,7 +13,7 @@ HOST, GPU0, GPU1, GPU2, GPU3 = range(5)
 def send(platform, *flows):
     """Queue each (source, destination, bytes) at time 0, and return the ended transfers."""
     calendar = Calendar()
-    model = network.Network(calendar, platform.machine())
+    model = network.Network(calendar, platform._machine())
     lanes = {(lane.source, lane.destination): lane for lane in model.lanes}
     transfers = [network.Transfer(lanes[a, b], 0, size, Thread(calendar)) for a, b, size in flows]
     for transfer in transfers:

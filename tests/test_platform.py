@@ -52,30 +52,30 @@ def test_one_core_drives_each_gpu_unless_cpus_is_set():
 def test_gpus_come_first_and_cores_fill_their_classes_in_order():
     cores = [Cores("fast", 2), Cores("slow", 2)]
     platform = Platform(cores=cores, gpu_devices=[Gpu(memory="1GiB", bandwidth=1e9)])
-    assert [(w.name, w.memory, w.unit) for w in platform.machine().workers] == [
+    assert [(w.name, w.memory, w.unit) for w in platform._machine().workers] == [
         ("gpu0", 1, "gpu0"),
         ("cpu0", 0, "fast"),
         ("cpu1", 0, "fast"),
         ("cpu2", 0, "slow"),
     ]
-    assert platform.machine().notes == ()
-    grown = platform.replace(cpus=6, gpus=0).machine()
+    assert platform.notes == ()
+    grown = platform.replace(cpus=6, gpus=0)._machine()
     assert [w.unit for w in grown.workers] == ["fast"] * 2 + ["slow"] * 4
     assert "cloned" in grown.notes[0]
-    assert "need 5" in platform.replace(cpus=4).machine().notes[0]
+    assert "need 5" in platform.replace(cpus=4).notes[0]
 
 
 def test_usable_memory_is_nine_tenths_in_whole_mib():
     platform = two_gpus()
-    assert [m.capacity for m in platform.machine().memories] == [None, 14544 << 20, 7372 << 20]
+    assert [m.capacity for m in platform._machine().memories] == [None, 14544 << 20, 7372 << 20]
     assert platform.gpu_memory == 7372 << 20
-    assert platform.replace(gpu_memory="500MB").machine().memories[1].capacity == 500_000_000
-    assert "more than" in platform.replace(gpu_memory="1TB").machine().notes[0]
+    assert platform.replace(gpu_memory="500MB")._machine().memories[1].capacity == 500_000_000
+    assert "more than" in platform.replace(gpu_memory="1TB").notes[0]
     assert platform.replace(gpus=0).gpu_memory is None
 
 
 def test_paths_keep_repeats_and_expect_their_slowest_link():
-    machine = two_gpus().machine()
+    machine = two_gpus()._machine()
     assert crossed(machine)[1, 2] == ["p0", "bus", "bus", "0>1", "p1"]
     expected = {
         (p.source, p.destination): (p.expected_bandwidth, p.expected_latency) for p in machine.paths
@@ -86,12 +86,12 @@ def test_paths_keep_repeats_and_expect_their_slowest_link():
 
 
 def test_only_links_in_use_remain():
-    assert [link.name for link in two_gpus().replace(gpus=1).machine().links] == ["bus", "p0"]
-    assert two_gpus().replace(gpus=0).machine().links == ()
+    assert [link.name for link in two_gpus().replace(gpus=1)._machine().links] == ["bus", "p0"]
+    assert two_gpus().replace(gpus=0)._machine().links == ()
 
 
 def test_a_clone_has_its_own_links_and_shares_the_shared():
-    machine = two_gpus().replace(gpus=3).machine()
+    machine = two_gpus().replace(gpus=3)._machine()
     routes = crossed(machine)
     assert routes[0, 3] == ["bus", "p1 for gpu2"]
     assert routes[1, 3] == ["p0", "bus", "bus", "0>1 for gpu2", "p1 for gpu2"]
@@ -105,7 +105,7 @@ def test_a_clone_has_its_own_links_and_shares_the_shared():
 @pytest.mark.parametrize("name", bundled_platforms())
 def test_bundled_machines_grow_without_changing_what_they_have(name):
     platform = load_platform(name)
-    before, after = crossed(platform.machine()), crossed(platform.replace(gpus=7).machine())
+    before, after = crossed(platform._machine()), crossed(platform.replace(gpus=7)._machine())
     assert before.items() <= after.items()
     # With one GPU there is no route between two to clone.
     assert len(after) == (8 * 7 if platform.gpus > 1 else 2 * 7)
@@ -114,7 +114,7 @@ def test_bundled_machines_grow_without_changing_what_they_have(name):
 def test_a_gpu_needs_only_a_bandwidth_or_a_model():
     gpus = [Gpu(memory="4GiB", bandwidth="10GB/s", latency="5us"), Gpu("H100-SXM")]
     platform = Platform(cores=4, gpu_devices=gpus)
-    machine = platform.machine()
+    machine = platform._machine()
     assert [(p.source, p.destination, p.expected_bandwidth) for p in machine.paths] == [
         (0, 1, 10e9),
         (0, 2, 0.75 * 63e9),

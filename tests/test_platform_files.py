@@ -146,7 +146,10 @@ timings = st.builds(
 
 @settings(max_examples=40)
 @given(
-    names, positive, st.integers(1, 2**40), st.lists(timings, unique_by=lambda t: t.key, max_size=4)
+    names,
+    positive,
+    st.integers(1, 2**40),
+    st.lists(timings, unique_by=lambda t: t._key, max_size=4),
 )
 def test_any_platform_round_trips(name, figure, size, rows):
     platform = Platform(

@@ -215,7 +215,7 @@ def test_a_mangled_file_never_gives_a_traceback(tmp_path, data):
     path.write_text(text[:start] + junk + text[start + data.draw(st.integers(0, 30)) :], "utf-8")
     platform, _ = imported(tmp_path)
     assert platform.calibration
-    assert platform.machine().workers
+    assert platform._machine().workers
 
 
 def test_the_xml_gives_links_and_the_matrices_expectations(tmp_path):
@@ -321,7 +321,7 @@ def test_each_gpu_takes_its_best_numa_node(tmp_path):
 def test_a_malformed_matrix_leaves_expectations_to_the_links(tmp_path):
     platform, said = imported(write(tmp_path, {"bus/box.latency": "0 1\n"}))
     assert "skipped box.latency" in said
-    assert {path.expected_bandwidth for path in platform.machine().paths} == {4e9}
+    assert {path.expected_bandwidth for path in platform._machine().paths} == {4e9}
 
 
 def test_what_no_bus_file_says_is_assumed_aloud(tmp_path):

@@ -84,13 +84,13 @@ def test_kernel_lists_switches_and_keyed_values(cli_json):
 
 def test_link_bandwidth_scales_every_link_alike():
     base = simdla.load_platform("sirocco-v100")
-    before, after = base.machine(), base.replace(link_bandwidth="3GB/s").machine()
+    before, after = base._machine(), base.replace(link_bandwidth="3GB/s")._machine()
     factor = 3e9 / before.paths[0].expected_bandwidth
     assert after.paths[0].expected_bandwidth == pytest.approx(3e9)
     expected = [link.bandwidth * factor for link in before.links]
     assert [link.bandwidth for link in after.links] == pytest.approx(expected)
     own = simdla.Platform(gpu_devices=[simdla.Gpu("v100")]).replace(link_bandwidth=5e9)
-    assert [link.bandwidth for link in own.machine().links] == pytest.approx([5e9, 5e9])
+    assert [link.bandwidth for link in own._machine().links] == pytest.approx([5e9, 5e9])
 
 
 def test_the_file_is_the_table(tmp_path):

@@ -6,7 +6,7 @@ import pytest
 
 import simdla
 from simdla.kernels import get
-from simdla.timing.plan import timing_model
+from simdla.timing.sources import timing_model
 
 pytestmark = pytest.mark.filterwarnings("ignore::simdla.SimdlaWarning")
 

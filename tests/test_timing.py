@@ -7,12 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from simdla import kernels
 from simdla.formats.platform_toml import bundled_platforms, load_platform
 from simdla.kernels import catalogue
 from simdla.kernels.model import Kernel
-from simdla.timing.holdout import leave_shape_out, predict_from
+from simdla.timing.holdout import predict_from
 from simdla.timing.model import TimingModel
-from simdla.timing.table import Timing
+from simdla.timing.table import Timing, call_of
 
 GEMM, POTRF = catalogue.get("gemm"), catalogue.get("potrf")
 
@@ -167,6 +168,11 @@ def test_a_wider_border_tile_never_takes_less_time(name, device):
     unit = "gpu0" if device == "gpu" else "cpu"
     times = [model.duration(kernel(nb=1600, n=n, **ib), device, unit).seconds for n in widths]
     assert times == sorted(times)
+
+
+def leave_shape_out(rows):
+    shapes = dict.fromkeys(call_of(each, kernels.get(each.kernel)).shape for each in rows)
+    return [trial for shape in shapes for trial in predict_from(rows, shape.__ne__)]
 
 
 def test_a_hidden_row_does_not_leak_into_its_prediction():

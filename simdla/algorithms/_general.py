@@ -7,6 +7,7 @@ from simdla.algorithms._nests import lu, qr
 from simdla.algorithms._nests.program import Program
 from simdla.graph import Graph
 from simdla.kernels import counts
+from simdla.kernels.catalogue import USUAL_IB
 from simdla.kernels.counts import series
 
 
@@ -27,7 +28,13 @@ def getrf_nopiv(n: int, nb: int, *, m: int | None = None, precision: str = "d") 
 
 
 def geqrf(
-    n: int, nb: int, *, m: int | None = None, precision: str = "d", ib: int = 48, domain: int = 4
+    n: int,
+    nb: int,
+    *,
+    m: int | None = None,
+    precision: str = "d",
+    ib: int = USUAL_IB,
+    domain: int = 4,
 ) -> Graph:
     """QR factorisation of an m × n matrix A (square without `m`).
 

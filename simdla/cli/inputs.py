@@ -11,7 +11,7 @@ from typing import Any
 from simdla import algorithms
 from simdla.cli import options, policies
 from simdla.cli.options import Option, Values
-from simdla.errors import SimdlaError, real_number, unknown_name
+from simdla.errors import SimdlaError, real_number
 from simdla.formats.exports import load_graph
 from simdla.formats.files import as_path
 from simdla.formats.platform_toml import load_platform
@@ -20,12 +20,11 @@ from simdla.graph import Graph
 from simdla.kernels.model import ELEMENT_BYTES
 from simdla.platform.model import Platform
 from simdla.schedulers import Heft, Scheduler
-from simdla.timing.ranks import upward_ranks
+from simdla.studies import arguments
 from simdla.timing.stated import parse_extended
 
 #: Names that people try, and for which the nearest spelling would be the wrong advice.
 _KNOWN_AS = {"cholesky": "potrf", "lu": "getrf_nopiv", "getrf": "getrf_nopiv", "qr": "geqrf"}
-_PRIORITIES = ("upward-rank", "none")
 
 
 def source(op: str, values: Values) -> Callable[[], Graph]:
@@ -88,10 +87,8 @@ def graph(build: Callable[..., Graph], values: Values) -> Graph:
 def platform(values: Values) -> Platform:
     """Load the platform, with the workers, GPUs, memory and prices that were asked for."""
     loaded, changes = load_platform(values["platform"]), resources(values)
-    if "cpu_only" in changes:
-        changes["cpu_only"] = tuple(dict.fromkeys([*loaded.cpu_only, *changes["cpu_only"]]))
     changes |= options.given([options.LINK], values)
-    return loaded.replace(**changes, prices=prices(values))
+    return arguments.changed(loaded, changes | {"prices": prices(values)})
 
 
 def prices(values: Values) -> dict[str, float]:
@@ -129,13 +126,9 @@ def resources(values: Values) -> dict[str, Any]:
 
 def prioritised(built: Graph, machine: Platform, values: Values) -> Graph:
     """Return the graph with the priorities that --priorities asks for."""
-    if values["priorities"] is None:
+    if (rule := _priorities(values)) is None:
         return built
-    if _priorities(values) == "none":
-        return built.with_priorities([0] * len(built))
-    given = options.given(options.RUNTIME, values)
-    allowed = {key: given[key] for key in ("forcegpu", "extended") if key in given}
-    return built.with_priorities(upward_ranks(built, machine, **allowed))
+    return arguments.prioritised(built, machine, rule, options.given(options.RUNTIME, values))
 
 
 def files(op: str, words: Iterable[str], values: Values) -> list[str]:
@@ -182,7 +175,4 @@ def _is_file(op: str) -> bool:
 def _priorities(values: Values) -> str | None:
     if values["priorities"] is None:
         return None
-    name: str = values["priorities"].lower().replace("_", "-")
-    if name not in _PRIORITIES:
-        raise unknown_name("--priorities", values["priorities"], _PRIORITIES)
-    return name
+    return arguments.priority_rule("--priorities", values["priorities"])

@@ -17,7 +17,7 @@ from simdla.formats.policy_file import described, load_policy
 from simdla.graph import Graph
 from simdla.platform.model import Platform
 from simdla.schedulers import Fixed, Scheduler
-from simdla.schedulers.base import _class_parameters
+from simdla.schedulers.base import class_parameters
 
 #: What every scheduler lets one set, besides its own parameters.
 _COMMON = ("by_priority", "auto_prefetch")
@@ -78,7 +78,7 @@ def is_built_in(kind: type[Scheduler]) -> bool:
 
 def parameters(kind: type[Scheduler]) -> dict[str, Any]:
     """Return a class's own parameters, with their defaults; None where there is none."""
-    declared = {key: getattr(kind, key) for key in _class_parameters(kind)}
+    declared = {key: getattr(kind, key) for key in class_parameters(kind)}
     for each in list(inspect.signature(kind.__init__).parameters.values())[1:]:
         if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY):
             declared[each.name] = None if each.default is each.empty else each.default

@@ -89,7 +89,7 @@ def _links(records: list[Any], routes: dict[str, list[str]]) -> str:
 
 def _routes_by_link(result: Result) -> dict[str, list[str]]:
     """The routes that cross each link, once per crossing."""
-    machine = result.platform.machine()
+    machine = result.platform._machine()
     routes: dict[str, list[str]] = {link.name: [] for link in machine.links}
     for path in machine.paths:
         name = f"{machine.memories[path.source].name}>{machine.memories[path.destination].name}"

@@ -37,7 +37,7 @@ def read_calibration(path: PathLike) -> tuple[Timing, ...]:
     lines: dict[object, int] = {}
     for row in table.rows:
         timing = _timing(row, has_precision="precision" in table.columns)
-        first = lines.setdefault(timing.key, row.line)
+        first = lines.setdefault(timing._key, row.line)
         if first != row.line:
             raise row.error(f"{timing} is already on line {first}. Keep one, or average them.")
         timings.append(timing)

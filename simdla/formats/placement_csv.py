@@ -30,7 +30,7 @@ def read_placement(path: PathLike, graph: Graph, platform: Platform) -> list[str
     if version := _VERSION_LINE.search(text, 0, 4096):
         check_version(path, int(version[1]), VERSION)
     table = parse_table(text, str(path), columns=(*_REQUIRED, *_OTHERS), required=_REQUIRED)
-    workers = platform.machine().workers
+    workers = platform._machine().workers
     names = [worker.name for worker in workers]
     valid = dict.fromkeys([*(worker.device for worker in workers), *names])
     placed: dict[int, tuple[str, int]] = {}

@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from simdla import _bundled, limits
-from simdla.errors import SimdlaError, SimdlaWarning, unknown_name, whole_number
+from simdla.errors import SimdlaError, SimdlaWarning, checked_name, unknown_name, whole_number
 from simdla.formats.calibration_csv import format_calibration, read_calibration
 from simdla.formats.files import PathLike, as_path, check_version, read_text, write_files
 from simdla.formats.prices import prices_of_table
 from simdla.platform import catalogue
 from simdla.platform.machine import Link
 from simdla.platform.model import Platform
-from simdla.platform.parts import ONE_CLASS, RATING, Cores, Gpu, Route, checked_name
+from simdla.platform.parts import ONE_CLASS, RATING, Cores, Gpu, Route
 from simdla.platform.power import check_priced
 from simdla.platform.roofline import RATES, Roofline
 from simdla.platform.settings import Network, RuntimeSettings
@@ -37,9 +37,9 @@ _SECTIONS = (
     "prices",
 )
 _DEFAULTS = {
-    "cpus": "use_cpus",
-    "gpus": "use_gpus",
-    "gpu_memory": "use_gpu_memory",
+    "cpus": "_use_cpus",
+    "gpus": "_use_gpus",
+    "gpu_memory": "_use_gpu_memory",
     "cold": "cold",
     "home": "home",
 }

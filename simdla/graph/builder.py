@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from simdla import _gc, limits
-from simdla.errors import SimdlaError, whole_number
+from simdla.errors import SimdlaError, checked_name, flag, whole_number
 from simdla.graph.flow import READS, Recorder
 from simdla.graph.graph import Graph, checked_task
 from simdla.kernels.catalogue import access_modes
@@ -49,7 +49,7 @@ class GraphBuilder:
     """
 
     def __init__(self, name: str = "graph") -> None:
-        self._name = _checked_name("a graph", name)
+        self._name = checked_name("a graph's name", name)
         self._recorder = Recorder()
         self._tiles: dict[str, Tile] = {}
         self._empty: set[Tile] = set()  # the tiles that have no content yet
@@ -73,11 +73,9 @@ class GraphBuilder:
         writes it back to host memory.
         """
         name = self._new_name(name, "tile")
-        for what, flag in (("home", home), ("content", content)):
-            if flag not in (True, False):
-                raise SimdlaError(f"tile {name!r}: {what} must be True or False, not {flag!r}.")
+        home, content = flag(f"tile {name!r}: home", home), flag(f"tile {name!r}: content", content)
         size = _size(name, bytes, rows, cols, precision)
-        index = self._recorder.add_tile(name, size, bool(home), bool(content))
+        index = self._recorder.add_tile(name, size, home, content)
         tile = self._tiles[name] = Tile(name, size, index, False)
         if not content:
             self._empty.add(tile)
@@ -171,7 +169,7 @@ class GraphBuilder:
         if name is None:
             numbered = (f"{prefix}{i}" for i in itertools.count(len(self._tiles)))
             return next(each for each in numbered if each not in self._tiles)
-        name = _checked_name("a tile", name)
+        name = checked_name("a tile's name", name)
         if name in self._tiles:
             raise SimdlaError(f"there is already a tile named {name!r}. Choose another name.")
         return name
@@ -241,12 +239,6 @@ def _check_call(call: object) -> None:
         )
     if not isinstance(call, Call):
         raise SimdlaError(f"{call!r} is not a Call. Get one by calling a Kernel with its sizes.")
-
-
-def _checked_name(what: str, name: object) -> str:
-    if not isinstance(name, str) or not name.strip():
-        raise SimdlaError(f"{what}'s name must be some text, not {name!r}.")
-    return str(name)
 
 
 def _size(

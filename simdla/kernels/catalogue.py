@@ -13,6 +13,9 @@ from simdla.kernels.attributes import Attributes, Traffic
 from simdla.kernels.counts import Count, Reflectors, trapezoid, triangle
 from simdla.kernels.model import ELEMENT_BYTES, Access, Argument, Call, Kernel, Shape
 
+#: The QR kernels' inner block size, where none is given. It is Chameleon's default.
+USUAL_IB = 48
+
 
 class _Elements(NamedTuple):
     """The elements of one call by use, and those of the whole rectangles that hold them."""
@@ -126,7 +129,7 @@ class _Routine(Kernel):
         )
 
     def _attributes(self, call: Call) -> Attributes:
-        full = super()._attributes(replace(call, bytes=self.cost(call.shape, call.precision)[1]))
+        full = super()._attributes(replace(call, bytes=self._cost(call.shape, call.precision)[1]))
         _, elements = _WORK[self.name, self.variant](call.shape)
         _, less = _spared(call)
         read, written, modified, _ = (

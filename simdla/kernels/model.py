@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, NamedTuple
 
-from simdla.errors import SimdlaError, real_number, unknown_name, whole_number
+from simdla.errors import SimdlaError, checked_name, real_number, unknown_name, whole_number
 from simdla.kernels.attributes import MOVES, WHOLE, Attributes, Traffic, checked, evaluate
 
 #: Bytes per element: single, double, single complex, double complex.
@@ -100,8 +100,7 @@ class Kernel:
     tolerance: float | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
-        if not isinstance(self.name, str) or not self.name.strip():
-            raise SimdlaError(f"a kernel's name must be some text, not {self.name!r}.")
+        checked_name("a kernel's name", self.name)
         for what, formula in (("flops", self.flops), ("bytes", self.bytes)):
             if not callable(formula):
                 real_number(f"kernel {self.name!r}: {what} (a function of shape, or)", formula)
@@ -175,10 +174,10 @@ class Kernel:
             value = given.pop(dim, nb if dim in ("m", "n", "k") else 0)
             sizes.append(whole_number(f"{self.name}: {dim}", value, 1 if self.dims else 0))
         shape = Shape(*sizes)
-        flops, moved = self.cost(shape, precision)
+        flops, moved = self._cost(shape, precision)
         return Call(self, precision, shape, flops, moved, tuple(sorted(given.items())))
 
-    def cost(self, shape: Shape, precision: str) -> tuple[float, float]:
+    def _cost(self, shape: Shape, precision: str) -> tuple[float, float]:
         """Return the flops and the bytes of one call."""
         flops, moved = (
             real_number(

@@ -175,9 +175,9 @@ def measure(
         for index, estimates in sample([j.subject for j in jobs], seconds - _since(began)):
             for unit, estimate in estimates.items():
                 row = _row(jobs[index], unit, estimate, base)
-                found[row.key] = Measurement(row, estimate, jobs[index].case.call.flops)
+                found[row._key] = Measurement(row, estimate, jobs[index].case.call.flops)
             rows = merged(kept, (each.timing for each in found.values()))
-            rows = tuple(row for row in rows if row.key in found)
+            rows = tuple(row for row in rows if row._key in found)
             result = base.replace(calibration=merged(base.calibration, rows, replace=True))
             if target and table:
                 update_platform(stored, result, target, table)
@@ -237,10 +237,10 @@ def _poolable(base: Platform, jobs: list[_Job], *, replace: bool, force: bool) -
     planned: dict[object, set[Conditions]] = {}
     for job in jobs:
         row = blank_timing(job.case.call, job.device)
-        planned.setdefault((*row.key[:4], row.shape), set()).add(job.conditions)
+        planned.setdefault((*row._key[:4], row.shape), set()).add(job.conditions)
     kept = []
     for row in base.calibration:
-        now = planned.get((*row.key[:4], row.shape))
+        now = planned.get((*row._key[:4], row.shape))
         if now and conditions_of(row) in now:
             kept.append(row)
         elif now and not force:

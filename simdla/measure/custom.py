@@ -74,9 +74,9 @@ def add_timings(
     if not isinstance(platform, Platform):
         raise SimdlaError(f"add_timings takes a Platform and then timings, not {platform!r}.")
     added, replace = tuple_of("timings", timings, Timing), flag("replace", replace)
-    known = {row.key: row for row in platform.calibration}
+    known = {row._key: row for row in platform.calibration}
     for row in () if replace else added:
-        old = known.setdefault(row.key, row)
+        old = known.setdefault(row._key, row)
         if conditions_of(old) != conditions_of(row):
             raise SimdlaError(
                 f"{platform.name} has {old} from other conditions ({old.source or 'no source'}), "

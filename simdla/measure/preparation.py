@@ -49,7 +49,9 @@ def base_platform(
     if given is None:
         return stored
     base = given if isinstance(given, Platform) else load_platform(given)
-    if stored and not {row.key for row in stored.calibration} <= {r.key for r in base.calibration}:
+    if stored and not {row._key for row in stored.calibration} <= {
+        r._key for r in base.calibration
+    }:
         raise SimdlaError(
             f"{target} has timings that the platform given lacks, and they would be lost. "
             "Leave the platform out to add to that file, or choose another path."
@@ -84,5 +86,5 @@ def new_platform(host: hosts.Host, workers: int, target: Path | None) -> Platfor
         source="simdla calibrate",
         cores=tuple(Cores(name, count) for name, count in classes.items()),
         runtime=RuntimeSettings(placement_race_s=0),  # Real cores do not run in step.
-        use_cpus=workers if 0 < workers < host.cores else None,
+        _use_cpus=workers if 0 < workers < host.cores else None,
     )

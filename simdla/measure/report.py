@@ -185,7 +185,7 @@ class Validation:
 
     @property
     def _workers(self) -> list[str]:
-        return [worker.name for worker in self._prediction.platform.machine().workers]
+        return [worker.name for worker in self._prediction.platform._machine().workers]
 
     @property
     def _title(self) -> str:

@@ -100,7 +100,7 @@ def _cores_only(platform: Platform) -> tuple[Platform, list[str]]:
     """Return the platform without its GPUs, and notes on what a real run leaves aside."""
     if not isinstance(platform, Platform):
         raise SimdlaError(f"validate needs a Platform, not {platform!r:.80}. See load_platform.")
-    if not platform.cores or platform.use_cpus == 0:
+    if not platform.cores or platform._use_cpus == 0:
         raise SimdlaError(
             f"validate runs on cores only, but {platform.name} has no CPU worker. Give it some."
         )
@@ -157,7 +157,7 @@ def _doubts(graph: Graph, platform: Platform, host: Host) -> list[str]:
             f"{platform.name} was timed with {min(loads)} at work at once, not {platform.cpus}. "
             "Cores share caches and clock speed, so calibrate with as many workers as you validate."
         )
-    simulated = [worker.unit for worker in platform.machine().workers]
+    simulated = [worker.unit for worker in platform._machine().workers]
     real = [seat.unit for seat in host.seats(platform.cpus)]
     if simulated != real and max(len(set(simulated)), len(set(real))) > 1:
         doubts.append(f"The classes of core in {platform.name} are not those of this machine.")

@@ -49,7 +49,7 @@ def for_any_gpu(rows: Iterable[Timing]) -> list[Timing]:
     groups: dict[object, list[Timing]] = {}
     for row in rows:
         shared = replace(row, unit="")
-        groups.setdefault(shared.key, []).append(shared)
+        groups.setdefault(shared._key, []).append(shared)
     return [sorted(g, key=lambda row: row.mean_s)[(len(g) - 1) // 2] for g in groups.values()]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Final
 
-from simdla.errors import SimdlaError
+from simdla.errors import checked_name
 from simdla.platform.settings import Network, RuntimeSettings
 from simdla.units import parse_rate, parse_seconds
 
@@ -47,8 +47,7 @@ class Link:
     latency: float = 0.0
 
     def __post_init__(self) -> None:
-        if not isinstance(self.name, str) or not self.name.strip():
-            raise SimdlaError(f"a link's name must be some text, not {self.name!r}.")
+        checked_name("a link's name", self.name)
         vars(self).update(
             bandwidth=parse_rate(self.bandwidth, what=f"the bandwidth of link {self.name!r}"),
             latency=parse_seconds(self.latency, what=f"the latency of link {self.name!r}"),

@@ -9,10 +9,11 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from simdla import _html, limits
-from simdla.errors import SimdlaError, real_number, unknown_name, whole_number
+from simdla.errors import SimdlaError, checked_name, real_number, unknown_name, whole_number
 from simdla.kernels import catalogue
 from simdla.kernels.model import Kernel
 from simdla.platform.catalogue import gpu_spec
+from simdla.platform.link_speed import with_link_bandwidth
 from simdla.platform.machine import HOST, Link, Machine, Memory, Worker
 from simdla.platform.parts import (
     HOST_NAME,
@@ -20,14 +21,15 @@ from simdla.platform.parts import (
     Cores,
     Gpu,
     Route,
-    checked_name,
     gpu_name,
     tuple_of,
 )
 from simdla.platform.power import Prices, Ratings, checked_prices
 from simdla.platform.roofline import Roofline
 from simdla.platform.settings import Network, RuntimeSettings
+from simdla.platform.swap import swapped
 from simdla.platform.topology import Topology
+from simdla.timing.declared import kernel_of
 from simdla.timing.table import Timing, cell, check_distinct, columns_of
 from simdla.units import format_bytes, parse_size
 
@@ -38,7 +40,7 @@ __all__ = ["Cores", "Gpu", "Link", "Network", "Platform", "Route", "RuntimeSetti
 
 _MIB = 2**20
 #: The names that `replace` takes for the fields that say how much of the machine is used.
-_USE = {"cpus": "use_cpus", "gpus": "use_gpus", "gpu_memory": "use_gpu_memory"}
+_USE = {"cpus": "_use_cpus", "gpus": "_use_gpus", "gpu_memory": "_use_gpu_memory"}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -80,9 +82,9 @@ class Platform:
     #: Whether tiles have a home in host memory by default.
     home: bool = True
     #: What was asked for `cpus`, `gpus` and `gpu_memory`; None leaves each to its default.
-    use_cpus: int | None = None
-    use_gpus: int | None = None
-    use_gpu_memory: int | None = None
+    _use_cpus: int | None = None
+    _use_gpus: int | None = None
+    _use_gpu_memory: int | None = None
 
     def __post_init__(self) -> None:
         self._normalise()
@@ -109,12 +111,12 @@ class Platform:
     @property
     def gpus(self) -> int:
         """The number of GPU workers: by default, all the GPUs."""
-        return len(self.gpu_devices) if self.use_gpus is None else self.use_gpus
+        return len(self.gpu_devices) if self._use_gpus is None else self._use_gpus
 
     @property
     def cpus(self) -> int:
         """The number of CPU workers: by default, the cores less one per GPU in use."""
-        return max(self._core_count - self.gpus, 0) if self.use_cpus is None else self.use_cpus
+        return max(self._core_count - self.gpus, 0) if self._use_cpus is None else self._use_cpus
 
     @property
     def gpu_memory(self) -> int | None:
@@ -138,6 +140,11 @@ class Platform:
         return Ratings(self).idle
 
     @property
+    def notes(self) -> tuple[str, ...]:
+        """Sentences on what is a what-if here, such as cloned GPUs. Every result repeats them."""
+        return self._notes(Topology(self.gpu_devices, self.links, self.routes))
+
+    @property
     def timings(self) -> pd.DataFrame:
         """The calibration as a new DataFrame, with the columns of its CSV."""
         import pandas as pd
@@ -147,20 +154,19 @@ class Platform:
         return pd.DataFrame(rows, columns=list(columns)).astype({"first_call_s": float})
 
     def kernel(self, name: str, variant: str = "") -> Kernel:
-        """Return a kernel to build graphs with: one whose attributes the calibration holds, as
-        after an import from RAJAPerf, or else the catalogue's.
+        """Return a kernel to build graphs with: the calibration's own, or else the catalogue's.
 
-        Its attributes are exact at the calibration's sizes, and interpolated between them.
+        A calibration holds a kernel's attributes after an import from RAJAPerf, for instance. They
+        are exact at its sizes, and interpolated between them. Raises `SimdlaError` if neither
+        knows the kernel's flops and bytes.
         """
-        from simdla.timing.declared import kernel_of
-
         return kernel_of(self.calibration, name, variant)
 
     def replace(self, **changes: Any) -> Platform:
         """Return a copy with other `cpus`, `gpus`, `gpu_memory`, `gpu_model` or fields.
 
-        `gpu_memory` is usable bytes, or a size such as "8GiB". None for any of those three
-        restores its default. More CPUs or GPUs than the machine has clones its last one.
+        `gpu_memory` is usable bytes, or a size such as "8GiB". None for it, `cpus` or `gpus`
+        restores the default. More CPUs or GPUs than the machine has clones its last one.
 
         `gpu_model` is whatever `gpu_spec` takes. It swaps the GPUs, with their memory, links and
         timings, or adds `gpus` of them (one by default) to a machine that has none. A new GPU
@@ -171,16 +177,16 @@ class Platform:
 
         `link_bandwidth`, such as "24GB/s", scales all the links by the one factor that gives
         that rate from the host to the first GPU.
+
+        Raises `SimdlaError` for an unknown name, and for a copy that would be inconsistent.
         """
         if (bandwidth := changes.pop("link_bandwidth", None)) is not None:
-            from simdla.platform.link_speed import with_link_bandwidth
-
             return with_link_bandwidth(self.replace(**changes), bandwidth)
         model = changes.pop("gpu_model", None)
-        names = [each.name for each in dataclasses.fields(self)]
+        fields = (each.name for each in dataclasses.fields(self) if not each.name.startswith("_"))
+        valid = [*_USE, "gpu_model", "link_bandwidth", *fields]
         for name in changes:
-            if name not in _USE and name not in names:
-                valid = [*_USE, "gpu_model", *(each for each in names if each not in _USE.values())]
+            if name not in valid:
                 raise unknown_name("platform setting", name, valid)
         changes = {_USE.get(name, name): value for name, value in changes.items()}
         if changes.get("prices") is not None:
@@ -191,17 +197,15 @@ class Platform:
             changes["prices"] = tuple(dict(self.prices + added_prices).items())
         if model is None:
             return dataclasses.replace(self, **changes)
-        from simdla.platform.swap import swapped
-
         use = {name: changes.pop(name) for name in _USE.values() if name in changes}
         base = dataclasses.replace(self, **changes) if changes else self
         added = 1
-        if not base.gpu_devices and use.setdefault("use_gpus", None) is not None:
-            added = max(whole_number("gpus", use["use_gpus"], 0), 1)
+        if not base.gpu_devices and use.setdefault("_use_gpus", None) is not None:
+            added = max(whole_number("gpus", use["_use_gpus"], 0), 1)
             limits.check("gpus", added, self.name)
         return dataclasses.replace(base, **swapped(base, gpu_spec(model), added), **use)
 
-    def machine(self) -> Machine:
+    def _machine(self) -> Machine:
         """Return the workers, memories and links that a run on this platform uses."""
         topology = Topology(self.gpu_devices, self.links, self.routes)
         links, paths = topology.resolve(self.gpus)
@@ -242,7 +246,7 @@ class Platform:
             ("CPU only", ", ".join(self.cpu_only)),
             ("Source", self.source),
         ]
-        notes = _html.remarks("Note", self.machine().notes)
+        notes = _html.remarks("Note", self.notes)
         return _html.card(f"Platform {self.name}", facts, notes)
 
     @property
@@ -267,8 +271,8 @@ class Platform:
         return self.gpu_devices[: self.gpus] + clones
 
     def _capacity(self, gpu: Gpu) -> int:
-        if self.use_gpu_memory is not None:
-            return self.use_gpu_memory
+        if self._use_gpu_memory is not None:
+            return self._use_gpu_memory
         share = self.runtime.usable_gpu_memory
         # Whole MiB, as StarPU counts, but for toy sizes that this would round to nothing.
         return math.floor(share * (gpu.memory // _MIB)) * _MIB or math.floor(share * gpu.memory)
@@ -295,7 +299,7 @@ class Platform:
             )
         if any(self._capacity(gpu) > gpu.memory for gpu in self._gpus_in_use()):
             notes.append(f"gpu_memory is more than the GPUs of {self.name} really have.")
-        if self.use_gpu_memory is not None and self.gpus == 0:
+        if self._use_gpu_memory is not None and self.gpus == 0:
             notes.append("gpu_memory changes nothing, since no GPU is in use.")
         assumed: dict[float, list[str]] = {}
         for index, link in topology.assumed.items():
@@ -338,8 +342,8 @@ class Platform:
             values[name] = tuple_of(name, values[name], part)
         values["prices"] = checked_prices(self.prices, [gpu.model for gpu in self.gpu_devices])
         values["lifetime_years"] = real_number("lifetime_years", self.lifetime_years, positive=True)
-        if self.use_gpu_memory is not None:
-            values["use_gpu_memory"] = parse_size(self.use_gpu_memory, what="gpu_memory")
+        if self._use_gpu_memory is not None:
+            values["_use_gpu_memory"] = parse_size(self._use_gpu_memory, what="gpu_memory")
         for what, name in _USE.items():
             if values[name] is not None:
                 values[name] = whole_number(what, values[name], int(what == "gpu_memory"))

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
 from typing import TypeVar
 
-from simdla.errors import SimdlaError, real_number, whole_number
+from simdla.errors import SimdlaError, checked_name, real_number, whole_number
 from simdla.platform.catalogue import GpuModel, GpuSpec, gpu_spec, is_shipped
 from simdla.units import parse_rate, parse_seconds, parse_size
 
@@ -22,13 +22,6 @@ RATING = ("idle_power", "busy_power", "power_assumption", "price_per_hour", "pur
 def gpu_name(index: int) -> str:
     """Return the name of a GPU, which is also that of its memory and its timings' unit."""
     return f"gpu{index}"
-
-
-def checked_name(what: str, value: object) -> str:
-    """Return `value` if it is text that is not blank, or raise `SimdlaError`."""
-    if not isinstance(value, str) or not value.strip():
-        raise SimdlaError(f"{what} must be some text, not {value!r}.")
-    return value
 
 
 def tuple_of(what: str, values: object, kind: type[T]) -> tuple[T, ...]:

@@ -6,9 +6,9 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
-from simdla.errors import SimdlaError, real_number, unknown_name
+from simdla.errors import SimdlaError, checked_name, real_number, unknown_name
 from simdla.platform.catalogue import gpu_names, gpu_spec
-from simdla.platform.parts import ONE_CLASS, Cores, Gpu, checked_name, gpu_name
+from simdla.platform.parts import ONE_CLASS, Cores, Gpu, gpu_name
 
 if TYPE_CHECKING:
     from simdla.platform.model import Platform

@@ -68,7 +68,7 @@ class Scheduler:
 
     def __init__(self, **parameters: Any) -> None:
         """Set parameters: `name`, or any public class attribute that is not a method."""
-        valid = _class_parameters(type(self))
+        valid = class_parameters(type(self))
         for key, value in parameters.items():
             if key not in valid and key not in ("name", "by_priority", "auto_prefetch"):
                 raise unknown_name(f"parameter of {self.name}", key, valid)
@@ -81,7 +81,7 @@ class Scheduler:
     @property
     def parameters(self) -> Mapping[str, Any]:
         """Its class's parameters, and the keywords that it was made with."""
-        declared = {key: getattr(self, key) for key in _class_parameters(type(self))}
+        declared = {key: getattr(self, key) for key in class_parameters(type(self))}
         given = {key: value for key, value in self._given.items() if key != "name"}
         return MappingProxyType(given | declared)
 
@@ -178,7 +178,8 @@ def plain_parameters(policy: Scheduler) -> dict[str, object]:
     }
 
 
-def _class_parameters(kind: type[Scheduler]) -> list[str]:
+def class_parameters(kind: type[Scheduler]) -> list[str]:
+    """The public class attributes that are not methods, in order of definition."""
     return [
         key
         for key in dict.fromkeys(key for each in kind.__mro__[::-1] for key in vars(each))

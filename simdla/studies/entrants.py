@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-from simdla.errors import SimdlaError
+from simdla.errors import SimdlaError, checked_name
 from simdla.graph import Graph
 from simdla.schedulers.base import Scheduler, plain_parameters
 from simdla.schedulers.registry import names, resolve
@@ -16,10 +16,13 @@ Choices = str | Iterable[Choice] | Mapping[str, Choice | tuple[Choice, Graph]]
 def entrants(choices: object, graph: Graph) -> dict[str, tuple[Scheduler, Graph]]:
     """Return each policy and the graph that it runs, by label; or raise `SimdlaError`."""
     if isinstance(choices, Mapping):
-        found = {_checked(label): _entrant(label, each, graph) for label, each in choices.items()}
+        found = {
+            checked_name("a scheduler's label", label): _entrant(label, each, graph)
+            for label, each in choices.items()
+        }
     else:
         found = {}
-        for policy in map(resolve, _listed(choices)):
+        for policy in map(resolve, expanded(choices)):
             if label_of(policy) in found:
                 raise SimdlaError(
                     f"two schedulers are both called {label_of(policy)!r}. Leave one out, or "
@@ -49,8 +52,8 @@ def _is_default(policy: Scheduler, key: str, value: object) -> bool:
     return isinstance(default, str | int | float | None) and default == value
 
 
-def _listed(choices: object) -> list[object]:
-    """Names may have commas between them, and "all" stands for those not named."""
+def expanded(choices: object) -> list[object]:
+    """Return the choices one by one. Commas may part names, and "all" adds those not named."""
     if isinstance(choices, str):
         choices = choices.split(",")
     given = list(choices) if isinstance(choices, Iterable) else [choices]
@@ -64,12 +67,6 @@ def _listed(choices: object) -> list[object]:
         else:
             listed.append(each.strip() if isinstance(each, str) else each)
     return listed
-
-
-def _checked(label: object) -> str:
-    if not isinstance(label, str) or not label.strip():
-        raise SimdlaError(f"a scheduler's label must be some text, not {label!r}.")
-    return label
 
 
 def _entrant(label: str, choice: object, graph: Graph) -> tuple[Scheduler, Graph]:

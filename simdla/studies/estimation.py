@@ -9,13 +9,14 @@ from typing import Any
 from simdla import _html, kernels
 from simdla.errors import SimdlaError, flag, real_number, whole_number
 from simdla.formats.files import PathLike
-from simdla.formats.platform_toml import load_platform
 from simdla.kernels import Call, Kernel, Traffic
+from simdla.kernels.catalogue import USUAL_IB
 from simdla.platform import borrowed
 from simdla.platform.catalogue import GpuModel, gpu_spec
 from simdla.platform.model import Platform
 from simdla.platform.parts import Gpu, gpu_name
 from simdla.platform.topology import DEFAULT_BANDWIDTH
+from simdla.studies.arguments import as_platform
 from simdla.text import table
 from simdla.timing.model import Origin
 from simdla.timing.sources import Sources
@@ -23,8 +24,6 @@ from simdla.units import format_seconds, parse_seconds, parse_size
 
 #: The name of a kernel that is known only by its flops and bytes.
 _UNNAMED = "kernel"
-#: The algorithms' default inner block size.
-USUAL_IB = 48
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -213,8 +212,7 @@ def _machine(
             gpu_devices=(Gpu(spec, bandwidth=DEFAULT_BANDWIDTH),),
             calibration=tuple(row for row in rows if dense and kernels.find(row.kernel)),
         )
-    loaded = platform if isinstance(platform, Platform) else load_platform(platform)
-    loaded = loaded.replace(gpu_model=model)
+    loaded = as_platform(platform).replace(gpu_model=model)
     if not loaded.gpu_devices:
         raise SimdlaError(f"{loaded.name} has no GPU. Give a GPU model too (--gpu-model).")
     return loaded

@@ -11,15 +11,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from simdla import _html
 from simdla.errors import SimdlaError, SimdlaWarning, flag
 from simdla.formats.files import PathLike
-from simdla.formats.platform_toml import load_platform
 from simdla.graph import Graph
 from simdla.platform.catalogue import checked_model
 from simdla.platform.model import Platform
-from simdla.platform.parts import tuple_of
 from simdla.results.result import Result
 from simdla.schedulers.base import Scheduler
 from simdla.schedulers.registry import resolve
 from simdla.simulation import simulate
+from simdla.studies.arguments import as_platform, changed
 from simdla.timing.stated import Extended
 from simdla.units import format_seconds
 
@@ -106,8 +105,7 @@ def prepare(
     model = None if gpu_model is None else checked_model(gpu_model)
     if platform is not None:
         resources = resources | {"gpu_model": model}
-    if platform is not None and not isinstance(platform, Platform):
-        platform = load_platform(platform)
+        platform = as_platform(platform)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", SimdlaWarning)
         trace = read_trace(source)
@@ -122,11 +120,7 @@ def prepare(
     doubts = (*(str(each.message) for each in caught), *_pauses(trace))
     for doubt in doubts:
         warnings.warn(doubt, SimdlaWarning, stacklevel=3)
-    changes = {name: value for name, value in resources.items() if value is not None}
-    if "cpu_only" in changes:
-        added = tuple_of("cpu_only", changes["cpu_only"], str)
-        changes["cpu_only"] = tuple(dict.fromkeys([*platform.cpu_only, *added]))
-    return Case(trace, graph, platform.replace(**changes), home, doubts)
+    return Case(trace, graph, changed(platform, resources), home, doubts)
 
 
 def _pauses(trace: Trace) -> Iterator[str]:

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from simdla.errors import SimdlaError
 from simdla.kernels import catalogue
 from simdla.platform.catalogue import GpuModel, gpu_spec
 from simdla.platform.model import Platform
@@ -14,7 +13,7 @@ from simdla.platform.parts import gpu_name
 from simdla.platform.topology import Topology
 from simdla.timing.ceilings import ceiling
 from simdla.timing.findings import Audit, Finding, Severity
-from simdla.timing.table import Timing
+from simdla.timing.table import Timing, call_of
 from simdla.units import format_seconds
 
 #: Boost clocks and shortcuts such as the 3M complex product can pass a nominal peak by this much.
@@ -59,14 +58,8 @@ def _cost(row: Timing) -> tuple[float, float] | None:
         return row.attributes.flops, row.attributes.bytes_moved
     # A time that blends variants, or holds for any precision, gets the cheapest reading.
     kernel = catalogue.find(row.kernel, row.variant or "tt") or catalogue.find(row.kernel)
-    if kernel is None:
-        return None
-    sizes = {dim: getattr(row.shape._replace(ib=row.ib or 1), dim) for dim in kernel.dims}
-    try:
-        call = kernel(row.precision or "s", **sizes)
-    except SimdlaError:
-        return None
-    return call.flops, call.bytes
+    call = None if kernel is None else call_of(row, kernel, precision="s", ib=1)
+    return None if call is None else (call.flops, call.bytes)
 
 
 class _Excess(NamedTuple):

@@ -70,7 +70,7 @@ class Curve:
             for shape in times:
                 # A row may hold a shape that this kernel refuses.
                 with contextlib.suppress(SimdlaError):
-                    costs[shape] = kernel.cost(shape, precision)
+                    costs[shape] = kernel._cost(shape, precision)
         self._blind = not any(map(any, costs.values()))
         if self._blind:
             costs = {shape: self._cost(shape) for shape in times}
@@ -129,7 +129,7 @@ class Curve:
     def _cost(self, shape: Shape) -> Cost:
         if self._blind:
             return 0.0, float(math.prod(_sizes(shape)))
-        return self._kernel.cost(shape, self._precision)
+        return self._kernel._cost(shape, self._precision)
 
     def _off_spine(self, shape: Shape) -> float:
         """Return the distance from the square shapes."""

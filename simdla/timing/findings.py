@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from dataclasses import asdict, dataclass, fields
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -69,15 +70,13 @@ class Audit:
         return asdict(self) | {"ok": self.ok, "findings": list(map(asdict, self.findings))}
 
     def __str__(self) -> str:
-        import textwrap
-
         blocks = []
         for each in self.findings:
             lines = (f"{each.severity} [{each.code}] {each.place}", each.message, each.remedy)
             blocks.append(
                 "\n".join(
                     textwrap.fill(
-                        text.table("<", [[line]]),
+                        text.printable(line),
                         100,
                         initial_indent="  " * bool(index),
                         subsequent_indent="  ",
@@ -87,7 +86,7 @@ class Audit:
                     for index, line in enumerate(lines)
                 )
             )
-        verdict = text.table("<", [[f"{self.platform}: {self._verdict}. {self._extent}."]])
+        verdict = text.printable(f"{self.platform}: {self._verdict}. {self._extent}.")
         return "\n\n".join([*blocks, verdict])
 
     def __repr__(self) -> str:

@@ -14,9 +14,9 @@ def merged(
 ) -> tuple[Timing, ...]:
     """Return both sets of rows, in order. Two that time the same thing become one: pooled, or
     with `replace` the later one."""
-    rows = {row.key: row for row in calibration}
+    rows = {row._key: row for row in calibration}
     for row in added:
-        rows[row.key] = row if replace or row.key not in rows else pooled(rows[row.key], row)
+        rows[row._key] = row if replace or row._key not in rows else pooled(rows[row._key], row)
     return tuple(rows.values())
 
 
@@ -25,7 +25,7 @@ def blended(rows: Iterable[Timing]) -> tuple[Timing, ...]:
     blends: dict[object, Timing] = {}
     for row in rows:
         blend = dataclasses.replace(row, variant="", unit=row.unit if row.device == "gpu" else "")
-        blends[blend.key] = pooled(blends[blend.key], blend) if blend.key in blends else blend
+        blends[blend._key] = pooled(blends[blend._key], blend) if blend._key in blends else blend
     return tuple(blends.values())
 
 

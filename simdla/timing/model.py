@@ -212,14 +212,14 @@ class TimingModel:
         for shape, seconds in times.items():
             # A row may hold a shape that this kernel refuses.
             with contextlib.suppress(SimdlaError):
-                rate = max(rate, call.kernel.cost(shape, call.precision)[0] / seconds)
-        return call.kernel.cost(call.shape, call.precision)[0] / rate
+                rate = max(rate, call.kernel._cost(shape, call.precision)[0] / seconds)
+        return call.kernel._cost(call.shape, call.precision)[0] / rate
 
     def _peak(self, precision: str, device: str) -> float | None:
         """Return the best flop rate of gemm on a kind of device, if it is timed there."""
         gemm = catalogue.get("gemm")
         rates = [
-            gemm.cost(row.shape, precision)[0] / row.mean_s
+            gemm._cost(row.shape, precision)[0] / row.mean_s
             for row in self._rows.get(("gemm", device), ())
             if _holds(row, precision)
         ]
@@ -252,7 +252,7 @@ def _best_by_shape(rows: list[Timing], call: Call, unit: str) -> dict[Shape, lis
             best[shape] = rank, [row]
         elif rank == best[shape][0]:
             best[shape][1].append(row)
-    return {s: sorted(tied, key=lambda r: (r.mean_s, r.key)) for s, (_, tied) in best.items()}
+    return {s: sorted(tied, key=lambda r: (r.mean_s, r._key)) for s, (_, tied) in best.items()}
 
 
 def _middle(rows: list[Timing]) -> Timing:

@@ -17,7 +17,6 @@ from simdla.timing.ceilings import peak_flops
 from simdla.timing.merge import blended
 from simdla.timing.model import Duration, TimingModel
 from simdla.timing.sources import Sources
-from simdla.timing.sources import timing_model as timing_model
 from simdla.timing.stated import Extended, Stated, full_tile, parse_extended, stated_duration
 from simdla.units import format_bytes
 
@@ -47,7 +46,7 @@ def make_plan(graph: Graph, platform: Platform, *, forcegpu: bool, extended: Ext
     _check_type("graph", graph, Graph, "simdla.algorithms or GraphBuilder.build()")
     _check_type("platform", platform, Platform, "simdla.load_platform()")
     forcegpu = flag("forcegpu", forcegpu)
-    machine = platform.machine()
+    machine = platform._machine()
     if forcegpu and platform.gpus == 0:
         raise SimdlaError(
             f"forcegpu needs a GPU, and this run on {platform.name} has no GPU. "

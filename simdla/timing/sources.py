@@ -8,6 +8,7 @@ from dataclasses import replace
 from simdla.kernels import Call
 from simdla.platform.model import Platform
 from simdla.platform.parts import gpu_name
+from simdla.timing.estimates import estimate_on_gpu
 from simdla.timing.model import Duration, TimingModel
 from simdla.timing.table import Timing
 
@@ -48,8 +49,6 @@ class Sources:
         self, call: Call, unit: str, *, holdout: bool = False, cpu_seconds: float | None = None
     ) -> Duration:
         """Return the model's time. `holdout` hides from it the kernel's rows on that GPU."""
-        from simdla.timing.estimates import estimate_on_gpu
-
         if cpu_seconds is None and (cpu := self.on_cpu(call)):
             cpu_seconds = cpu.seconds
         spec, own = self._gpus[unit].spec, self._rows_on(unit)
@@ -65,6 +64,6 @@ class Sources:
                 for row in self._rows:
                     if row.device == "gpu" and row.unit == source:
                         shared = replace(row, unit="") if source else row
-                        rows.setdefault(shared.key, shared)
+                        rows.setdefault(shared._key, shared)
             self._own[unit] = list(rows.values())
         return self._own[unit]

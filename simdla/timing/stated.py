@@ -98,7 +98,7 @@ def full_tile(calls: Sequence[Call], nb: object) -> tuple[float, float]:
             grown = {dim: nb for dim in "mnk" if getattr(call.shape, dim)}
             # A kernel may be known at some sizes only.
             with contextlib.suppress(SimdlaError):
-                costs.append(call.kernel.cost(call.shape._replace(**grown), call.precision))
+                costs.append(call.kernel._cost(call.shape._replace(**grown), call.precision))
     return max(costs)
 
 

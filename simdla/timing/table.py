@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from simdla.errors import SimdlaError, real_number, unknown_name, whole_number
 from simdla.kernels.attributes import FIELDS, Attributes
-from simdla.kernels.model import Shape, checked_precision
+from simdla.kernels.catalogue import USUAL_IB
+from simdla.kernels.model import Call, Kernel, Shape, checked_precision
 
 DEVICES = ("cpu", "gpu")
 #: The fields of a `Timing`, in the order of the calibration CSV's columns.
@@ -77,7 +78,7 @@ class Timing:
         return Shape(self.m or self.nb, self.n or self.nb, self.k or self.nb, self.ib, self.size)
 
     @property
-    def key(self) -> tuple[str, str, str, str, str, Shape]:
+    def _key(self) -> tuple[str, str, str, str, str, Shape]:
         """What was timed, and where. No two rows of a calibration share it."""
         return self.kernel, self.variant, self.precision, self.device, self.unit, self.shape
 
@@ -85,6 +86,21 @@ class Timing:
         sizes = [f"{dim}={vars(self)[dim]}" for dim in ("nb", *Shape._fields) if vars(self)[dim]]
         details = ", ".join(filter(None, (self.variant, self.precision, *sizes)))
         return f"the timing of {self.kernel}({details}) on {self.unit or self.device}"
+
+
+def call_of(
+    row: Timing, kernel: Kernel, *, precision: str = "d", ib: int = USUAL_IB
+) -> Call | None:
+    """Return the call that a row timed, or None if the kernel refuses the row's shape.
+
+    `precision` and `ib` stand in where the row holds for any.
+    """
+    shape = row.shape._replace(ib=row.ib or ib) if kernel.dims else row.shape
+    sizes = {dim: getattr(shape, dim) for dim in kernel.dims or Shape._fields}
+    try:
+        return kernel(row.precision or precision, **sizes)
+    except SimdlaError:
+        return None
 
 
 def columns_of(calibration: Iterable[Timing]) -> tuple[str, ...]:
@@ -102,7 +118,7 @@ def check_distinct(calibration: Iterable[Timing]) -> None:
     """Raise `SimdlaError` if two rows time the same thing, since either could be meant."""
     seen = set()
     for timing in calibration:
-        key = timing.key
+        key = timing._key
         if key in seen:
             raise SimdlaError(f"{timing} is given twice. Keep one, or average them.")
         seen.add(key)

@@ -16,9 +16,9 @@ from simdla.platform.model import Platform, Route, Timing
 from simdla.platform.parts import gpu_name
 from simdla.platform.power import Ratings
 from simdla.results.energy import amount
-from simdla.studies.estimation import USUAL_IB
 from simdla.timing.model import Duration
 from simdla.timing.sources import Sources
+from simdla.timing.table import call_of
 from simdla.units import format_seconds
 
 
@@ -38,7 +38,7 @@ def command(name: str, gpu_model: str | None, as_json: bool, **values: Any) -> N
     else:
         tables = str(platform.roofline or ""), _route_table(platform), _timing_table(platform)
         output.print_sections(_overview(platform), _power_table(platform), *tables)
-    for note in platform.machine().notes:
+    for note in platform.notes:
         output.notice("note", note)
 
 
@@ -47,7 +47,7 @@ def _data(platform: Platform) -> dict[str, Any]:
     tables: dict[str, Any] = {
         "cores": platform.cores,
         "gpu_devices": platform.gpu_devices,
-        "links": platform.machine().links,
+        "links": platform._machine().links,
         "routes": _routes(platform),
         "timings": platform.calibration,
     }
@@ -114,7 +114,7 @@ def _power_table(platform: Platform) -> str:
 
 def _routes(platform: Platform) -> list[Route]:
     """The routes that a run uses, those that the platform only implies included."""
-    machine = platform.machine()
+    machine = platform._machine()
     return [
         Route(
             machine.memories[path.source].name,
@@ -168,11 +168,8 @@ def _estimates(platform: Platform) -> list[tuple[Timing, Duration]]:
         if row.device == "cpu" and row.kernel in wanted:
             # A row need not say enough to make a call of.
             with contextlib.suppress(SimdlaError):
-                kernel = platform.kernel(row.kernel, row.variant)
-                shape = row.shape._replace(ib=row.ib or USUAL_IB)
-                sizes = {dim: getattr(shape, dim) for dim in kernel.dims}
-                time = sources.on_gpu(kernel(row.precision or "d", **sizes), gpu_name(0))
-                if time.origin == "estimated":
+                call = call_of(row, platform.kernel(row.kernel, row.variant))
+                if call and (time := sources.on_gpu(call, gpu_name(0))).origin == "estimated":
                     found[_key(row)] = row, time
     return list(found.values())
 

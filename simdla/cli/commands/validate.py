@@ -38,7 +38,7 @@ def command(op: str, repeats: int, plots: tuple[str, ...], as_json: bool, **valu
     targets.check_pictures(plots)
     targets.check(plots, inputs=inputs.files(op, [], values))
     graph = build()
-    if platform.cores and platform.use_cpus != 0:  # Otherwise `validate` says what is wrong.
+    if platform.cores and platform._use_cpus != 0:  # Otherwise `validate` says what is wrong.
         graph = inputs.prioritised(graph, platform.replace(gpus=0), values)
     with progress.bar("tasks") as update:
         found = validate(graph, platform, values["scheduler"], repeats=repeats, progress=update)

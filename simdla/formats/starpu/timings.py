@@ -48,7 +48,7 @@ def timings_of(models: Mapping[str, Model], doubts: list[str]) -> tuple[Timing, 
                 else:
                     unknown.add(symbol)
             # A QR border tile can have the shape of a smaller tiling's full one.
-            row = by_key.setdefault(row.key, row)
+            row = by_key.setdefault(row._key, row)
             rivals[row].append((known.rank if known else 0, symbol, entry))
     if unknown:
         doubts.append(

@@ -93,8 +93,8 @@ def bench(
         runs, rows = _measure(chosen, sizes, host, crew, seconds, progress)
     roofline = roofline_of(runs, workers, base.roofline)
     alike = [row for row in base.calibration if conditions_of(row) == conditions and not replace]
-    keys = {row.key for row in rows}
-    pooled = [row for row in merged(alike, rows) if row.key in keys]
+    keys = {row._key for row in rows}
+    pooled = [row for row in merged(alike, rows) if row._key in keys]
     timings = merged(base.calibration, pooled, replace=True)
     result = base.replace(calibration=timings, roofline=roofline)
     if target and table:
@@ -126,9 +126,9 @@ def _need_numba() -> None:
 
 
 def _check_poolable(base: Platform, calls: Sequence[Call], now: Conditions) -> None:
-    planned = {blank_timing(call, "cpu").key for call in calls}
+    planned = {blank_timing(call, "cpu")._key for call in calls}
     for row in base.calibration:
-        if dataclasses.replace(row, unit="").key in planned and conditions_of(row) != now:
+        if dataclasses.replace(row, unit="")._key in planned and conditions_of(row) != now:
             raise SimdlaError(
                 f"{base.name} has {row} from other conditions ({row.source or 'no source'}), and "
                 f"these are {now.workers} at once. Replace it (--replace), or use a new file."

@@ -19,6 +19,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from simdla.errors import SimdlaError
+from simdla.text import printable
 from simdla.units import format_seconds, parse_seconds
 
 INK = "#222222"
@@ -138,7 +139,7 @@ def ink_on(colour: str) -> str:
 
 def label(name: object, longest: int = 28) -> str:
     """Return a user's name as one printable line, shortened in the middle if it is too long."""
-    text = "".join(each if each.isprintable() else repr(each)[1:-1] for each in str(name))
+    text = printable(str(name))
     half = (longest - 1) // 2
     return text if len(text) <= longest else f"{text[:half]}…{text[-half:]}"
 

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import itertools
-import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from simdla import limits
 from simdla.errors import SimdlaError, whole_number
-from simdla.formats.platform_toml import load_platform
 from simdla.platform.catalogue import GpuSpec, gpu_spec
 from simdla.platform.model import Platform
 from simdla.platform.power import CORE, Ratings, checked_prices, price_name
+from simdla.studies.arguments import as_platform
 from simdla.studies.planning.problems import listed
 from simdla.units import format_bytes, parse_size
 
@@ -85,7 +84,7 @@ def market(
     forcegpu: bool,
 ) -> Market:
     """Check the axes, and fill in those that were not given."""
-    hosts = [_loaded(each) for each in listed("platform", platforms)]
+    hosts = [as_platform(each) for each in listed("platform", platforms)]
     if len({host.name for host in hosts}) < len(hosts):
         raise SimdlaError(
             "two of the platforms have the same name. Leave one out, or rename it with "
@@ -181,11 +180,3 @@ def _counts(what: str, given: object, limit: str) -> list[int]:
     counts = list(dict.fromkeys(whole_number(what, each, 0) for each in listed(what, given)))
     limits.check(limit, max(counts), what)
     return counts
-
-
-def _loaded(platform: object) -> Platform:
-    if isinstance(platform, Platform):
-        return platform
-    if isinstance(platform, str | os.PathLike):
-        return load_platform(platform)
-    raise SimdlaError(f"a platform is a Platform, a bundled name or a path, not {platform!r}.")

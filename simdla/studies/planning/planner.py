@@ -11,7 +11,15 @@ from functools import cache
 from typing import Any
 
 from simdla import limits
-from simdla.errors import SimdlaError, SimdlaWarning, flag, real_number, unknown_name, whole_number
+from simdla.errors import (
+    SimdlaError,
+    SimdlaWarning,
+    check_progress,
+    flag,
+    real_number,
+    unknown_name,
+    whole_number,
+)
 from simdla.formats.files import PathLike
 from simdla.graph import Graph
 from simdla.platform.catalogue import GpuModel
@@ -20,18 +28,17 @@ from simdla.results.setup import make_setup
 from simdla.schedulers.base import Scheduler
 from simdla.schedulers.registry import resolve
 from simdla.studies import entrants
+from simdla.studies.arguments import PRIORITIES, prioritised, priority_rule
 from simdla.studies.planning import machines
 from simdla.studies.planning.candidate import Candidate
 from simdla.studies.planning.choice import OBJECTIVES, MachineChoice, affordable
 from simdla.studies.planning.machines import Offer
 from simdla.studies.planning.problems import Problem, listed
 from simdla.studies.planning.search import Entry, Point, Search, Tiling, Trial, no_power
-from simdla.timing.ranks import upward_ranks
 from simdla.timing.stated import Extended, parse_extended
 from simdla.units import parse_seconds
 
 _Work = Problem | Graph | Callable[..., Graph]
-_PRIORITIES = ("own", "upward-rank", "none")
 
 
 def plan(
@@ -77,14 +84,20 @@ def plan(
     """
     objective, seconds, budget = _goal(objective, deadline, budget)
     problems = [e if isinstance(e, Problem) else Problem(e) for e in listed("problem", problem)]
-    parse_extended(extended)
-    settings = {"forcegpu": flag("forcegpu", forcegpu), "extended": extended}
+    check_progress(progress)
+    settings = {
+        "forcegpu": flag("forcegpu", forcegpu),
+        "extended": parse_extended(extended),  # once, since it may be an iterator
+        "cold": cold,
+        "home": home,
+        "noise": noise,
+        "seed": whole_number("seed", seed, 0),
+    }
     ways = _Ways(
         sizes=None if nb is None else [whole_number("nb", each, 1) for each in listed("nb", nb)],
         schedulers=_schedulers(scheduler),
         priorities=_priorities(priorities),
-        allowed=settings,
-        runtime={"cold": cold, "home": home, "noise": noise, "seed": whole_number("seed", seed, 0)},
+        settings=settings,
     )
     if nb is not None and all(isinstance(each._source, Graph) for each in problems):
         raise SimdlaError("a finished graph has its tile size. Leave out nb, or give a Problem.")
@@ -150,9 +163,8 @@ class _Ways:
     sizes: list[int] | None
     schedulers: list[Scheduler | None]
     priorities: list[str]
-    #: The arguments of `simulate` that decide where tasks may go, and the others.
-    allowed: dict[str, Any]
-    runtime: dict[str, Any]
+    #: The keywords of `simulate`.
+    settings: dict[str, Any]
     skipped: list[tuple[str, str]] = field(default_factory=list)
     #: Machines share graphs.
     graphs: dict[tuple[Problem, tuple[int, ...]], Graph] = field(default_factory=dict)
@@ -169,8 +181,10 @@ class _Ways:
                 self.graphs[problem, values] = problem._graph(tuning)
             for priorities in self.priorities:
                 try:
-                    graph = self._prioritised(self.graphs[problem, values], platform, priorities)
-                    tiling = Tiling(make_setup(graph, platform, **self.allowed, **self.runtime))
+                    graph = self.graphs[problem, values]
+                    if priorities != "own":
+                        graph = prioritised(graph, platform, priorities, self.settings)
+                    tiling = Tiling(make_setup(graph, platform, **self.settings))
                 except SimdlaError as error:
                     words = [problem.name, *(f"{key}={value}" for key, value in tuning.items())]
                     self.skipped.append((f"{' '.join(words)} on {offer.label}", str(error)))
@@ -178,16 +192,6 @@ class _Ways:
                 extras = {} if priorities == "own" else {"priorities": priorities}
                 found += [Trial(tiling, scheduler, extras) for scheduler in self.schedulers]
         return found
-
-    def _prioritised(self, graph: Graph, platform: Platform, priorities: str) -> Graph:
-        if priorities == "own":
-            return graph
-        if priorities == "none":
-            return graph.with_priorities([0] * len(graph))
-        with warnings.catch_warnings():
-            # Only the machine that is chosen is warned of.
-            warnings.simplefilter("ignore", SimdlaWarning)
-            return graph.with_priorities(upward_ranks(graph, platform, **self.allowed))
 
 
 def _answer(
@@ -256,13 +260,10 @@ def _goal(
 def _schedulers(given: object) -> list[Scheduler | None]:
     if given is None:
         return [None]
-    return [resolve(each) for each in listed("scheduler", entrants._listed(given))]
+    return [resolve(each) for each in listed("scheduler", entrants.expanded(given))]
 
 
 def _priorities(given: object) -> list[str]:
     words = ["own"] if given is None else listed("priorities", given)
-    names = [str(each).lower().replace("_", "-") for each in words]
-    for name in names:
-        if name not in _PRIORITIES:
-            raise unknown_name("priorities", name, _PRIORITIES)
-    return list(dict.fromkeys(names))
+    rules = (priority_rule("priorities", each, ("own", *PRIORITIES)) for each in words)
+    return list(dict.fromkeys(rules))

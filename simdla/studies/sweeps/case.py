@@ -6,16 +6,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from simdla.errors import SimdlaError, unknown_name, whole_number
+from simdla.errors import SimdlaError, whole_number
 from simdla.graph import Graph
 from simdla.platform.model import Platform
 from simdla.results.setup import make_setup
 from simdla.schedulers import Scheduler
 from simdla.simulation import run
+from simdla.studies.arguments import prioritised, priority_rule
 from simdla.studies.repetition import run_side_by_side
-from simdla.timing.ranks import upward_ranks
-
-PRIORITIES = ("upward-rank", "none")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,13 +59,8 @@ def _summary(work: Work) -> dict[str, Any]:
         raise SimdlaError(f"the function must return a Graph, not {graph!r:.60}.")
     settings = dict(work.settings)
     runs, priorities = settings.pop("runs", None), settings.pop("priorities", None)
-    if priorities == "none":
-        graph = graph.with_priorities([0] * len(graph))
-    elif priorities == "upward-rank":
-        allowed = {key: settings[key] for key in ("forcegpu", "extended") if key in settings}
-        graph = graph.with_priorities(upward_ranks(graph, work.platform, **allowed))
-    elif priorities is not None:
-        raise unknown_name("priorities", priorities, PRIORITIES)
+    if priorities is not None:
+        graph = prioritised(graph, work.platform, priority_rule("priorities", priorities), settings)
     setup = make_setup(graph, work.platform, work.scheduler, **settings)
     if runs is None:
         return run(setup).summary()

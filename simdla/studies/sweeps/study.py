@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -12,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 from simdla import algorithms, limits, schedulers
 from simdla.errors import SimdlaError, flag, unknown_name
 from simdla.formats.files import PathLike
-from simdla.formats.platform_toml import load_platform
 from simdla.formats.sweep_csv import OWN, SweepFile
 from simdla.graph import Graph
 from simdla.platform.catalogue import gpu_spec
@@ -20,6 +18,7 @@ from simdla.platform.model import Platform
 from simdla.results.setup import make_setup
 from simdla.schedulers.base import fresh_copy
 from simdla.schedulers.registry import resolve
+from simdla.studies.arguments import as_platform, changed
 from simdla.studies.entrants import label_of
 from simdla.studies.repetition import Progress
 from simdla.studies.sweeps.axes import Level, level, product, swept
@@ -30,8 +29,12 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _SETTINGS = (*list(inspect.signature(make_setup).parameters)[3:], "runs", "priorities")
-_CHANGES = ("cpus", "gpus", "gpu_memory", "gpu_model", "link_bandwidth", "cpu_only")
-_CHANGES_TOO = ("network", "runtime", "prices")
+_CHANGES = (
+    *("cpus", "gpus", "gpu_memory", "gpu_model", "link_bandwidth", "cpu_only"),
+    *("network", "runtime", "prices"),
+)
+#: The options that are not the algorithm's.
+_OURS = (*_SETTINGS, *_CHANGES)
 #: Options of which one value is already a list of names.
 _KERNEL_LISTS = ("extended", "cpu_only")
 
@@ -88,7 +91,7 @@ def _cases(axes: dict[str, list[Level]]) -> Iterator[Case]:
     for chosen in product(axes):
         given = {name: each.value for name, each in chosen.items()}
         source, base, policy = (given.pop(name) for name in ("op", "platform", "scheduler"))
-        changes = {name: given[name] for name in (*_CHANGES, *_CHANGES_TOO) if name in given}
+        changes = {name: given[name] for name in _CHANGES if name in given}
         settings = {name: given[name] for name in _SETTINGS if given.get(name) is not None}
         if "runs" in settings:
             settings.setdefault("noise", True)
@@ -98,20 +101,12 @@ def _cases(axes: dict[str, list[Level]]) -> Iterator[Case]:
         work: Work | str
         try:
             if key not in machines:
-                machines[key] = _changed(base, changes)
+                machines[key] = changed(base, changes)
             work = Work(graph=source, platform=machines[key], scheduler=policy, settings=settings)
         except SimdlaError as error:
             work = reason(error)
         inputs = {name: each.shown for name, each in chosen.items()}
         yield Case(swept=swept(axes, chosen), inputs=inputs, work=work)
-
-
-def _changed(base: Platform, changes: dict[str, Any]) -> Platform:
-    changes = {name: value for name, value in changes.items() if value is not None}
-    if (names := changes.get("cpu_only")) is not None:
-        added = [names] if isinstance(names, str) else names
-        changes["cpu_only"] = tuple(dict.fromkeys([*base.cpu_only, *added]))
-    return base.replace(**changes)
 
 
 def _takes(function: Callable[..., Graph]) -> tuple[list[str], bool]:
@@ -123,19 +118,19 @@ def _takes(function: Callable[..., Graph]) -> tuple[list[str], bool]:
 
 def _arguments(function: Callable[..., Graph], given: dict[str, Any]) -> dict[str, Any]:
     """An option of the run, such as `seed`, also goes to a function that names it."""
-    named, ours = _takes(function)[0], (*_SETTINGS, *_CHANGES, *_CHANGES_TOO)
-    return {name: given[name] for name in sorted(given) if name in named or name not in ours}
+    named, _ = _takes(function)
+    return {name: given[name] for name in sorted(given) if name in named or name not in _OURS}
 
 
 def _check_names(options: Iterable[str], sources: list[Any]) -> None:
     taken = [_takes(each) for each in sources if not isinstance(each, Graph)]
-    valid = [*(name for named, _ in taken for name in named), *_SETTINGS, *_CHANGES, *_CHANGES_TOO]
+    valid = [*(name for named, _ in taken for name in named), *_OURS]
     for name in options:
         if name in ("op", *OWN):
             raise SimdlaError(f"{name} is a column of every sweep. Rename that argument.")
         if name not in valid and not any(others for _, others in taken):
             raise unknown_name("option", name, dict.fromkeys(valid))
-        if name not in (*_SETTINGS, *_CHANGES, *_CHANGES_TOO) and len(taken) < len(sources):
+        if name not in _OURS and len(taken) < len(sources):
             raise SimdlaError(f"a Graph is fixed, so it takes no {name}. Sweep it on its own.")
 
 
@@ -169,11 +164,8 @@ def _graph(given: Any) -> Level:
 
 
 def _platform(given: Any) -> Level:
-    if isinstance(given, str | os.PathLike):
-        given = load_platform(given)
-    if not isinstance(given, Platform):
-        raise SimdlaError(f"platform must be a Platform, a name or a path, not {given!r}.")
-    return Level(given, given.name)
+    platform = as_platform(given)
+    return Level(platform, platform.name)
 
 
 def _policies(given: object) -> object:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from simdla.errors import SimdlaError
 from simdla.kernels import catalogue
 from simdla.kernels.attributes import Attributes
-from simdla.kernels.model import ELEMENT_BYTES, Call, Kernel, Shape
-from simdla.timing.table import Timing
+from simdla.kernels.model import ELEMENT_BYTES, Call, Kernel
+from simdla.timing.table import Timing, call_of
 
 #: The class of the kernels that are known only by their attributes.
 GENERAL = "general"
@@ -27,8 +27,6 @@ COPIES = ("lacpy", "laset")
 _CLASS_OF = {name: key for key, (_, names) in CLASSES.items() for name in names}
 #: The complex kernels that are a real one under another name.
 _SAME = {"herk": "syrk", "hemm": "symm", "unmqr": "ormqr"}
-#: The inner block size of a timing that gives none.
-_USUAL_IB = 48
 
 
 class Work(NamedTuple):
@@ -65,7 +63,7 @@ def work_of(call: Call, cpu_seconds: float | None = None) -> Work:
     kind, flops, moved = _CLASS_OF[name], call.flops, call.bytes
     if call.kernel.variant == "tt":
         # A GPU gains nothing from the zeros: it works on whole rectangles.
-        flops, moved = known.cost(shape, call.precision)
+        flops, moved = known._cost(shape, call.precision)
     steps, again = float(shape.k or shape.m), 0.0
     if kind == "panel":
         steps = shape.n if name == "tpqrt" else min(shape.n, shape.m or shape.n)
@@ -104,11 +102,10 @@ def _known_work(row: Timing) -> Work | None:
 
 
 def _work_at(kernel: Kernel, row: Timing) -> Work | None:
-    shape = row.shape._replace(ib=row.ib or _USUAL_IB) if kernel.dims else row.shape
-    sizes = {dim: getattr(shape, dim) for dim in kernel.dims or Shape._fields}
+    call = call_of(row, kernel)
     try:
-        return work_of(kernel(row.precision or "d", **sizes))
-    except SimdlaError:  # A row may hold a shape that its kernel refuses.
+        return None if call is None else work_of(call)
+    except SimdlaError:  # A user's kernel need not declare its attributes at every size.
         return None
 
 

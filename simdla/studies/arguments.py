@@ -1,0 +1,51 @@
+"""Arguments that several studies, and the command line, take in the same forms."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from simdla.errors import SimdlaError, unknown_name
+from simdla.formats.platform_toml import load_platform
+from simdla.graph import Graph
+from simdla.platform.model import Platform
+from simdla.platform.parts import tuple_of
+from simdla.timing.ranks import upward_ranks
+
+#: What may replace a graph's own priorities.
+PRIORITIES = ("upward-rank", "none")
+
+
+def as_platform(given: object) -> Platform:
+    """Return the platform that is given as itself, by its bundled name or by its path."""
+    if isinstance(given, Platform):
+        return given
+    if isinstance(given, str | os.PathLike):
+        return load_platform(given)
+    raise SimdlaError(f"platform must be a Platform, a bundled name or a path, not {given!r}.")
+
+
+def changed(platform: Platform, changes: Mapping[str, Any]) -> Platform:
+    """`Platform.replace`, except that None changes nothing and `cpu_only` adds to its own."""
+    given = {name: value for name, value in changes.items() if value is not None}
+    if "cpu_only" in given:
+        added = tuple_of("cpu_only", given["cpu_only"], str)
+        given["cpu_only"] = tuple(dict.fromkeys([*platform.cpu_only, *added]))
+    return platform.replace(**given)
+
+
+def priority_rule(what: str, given: object, valid: Sequence[str] = PRIORITIES) -> str:
+    """Return the usual spelling of one of `valid`, or raise `SimdlaError`."""
+    rule = str(given).lower().replace("_", "-")
+    if rule not in valid:
+        raise unknown_name(what, given, valid)
+    return rule
+
+
+def prioritised(graph: Graph, platform: Platform, rule: str, settings: Mapping[str, Any]) -> Graph:
+    """Return the graph under one of `PRIORITIES`, for a run with these keywords of `simulate`."""
+    if rule == "none":
+        return graph.with_priorities([0] * len(graph))
+    allowed = {key: settings[key] for key in ("forcegpu", "extended") if key in settings}
+    return graph.with_priorities(upward_ranks(graph, platform, **allowed))
