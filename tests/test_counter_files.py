@@ -117,6 +117,46 @@ def test_raw_codes_count_only_where_they_are_certain(read):
     assert (sure.dp_flops, sure.sp_flops) == (23, 8)
 
 
+def count(value, event, running="100.00", *, unit="", at=""):
+    """A line of perf stat -j."""
+    return (
+        f'{{{at}"counter-value" : "{value}", "unit" : "{unit}", "event" : "{event}", '
+        f'"event-runtime" : 1000, "pcnt-running" : {running}}}\n'
+    )
+
+
+@pytest.mark.parametrize("point", ".,")
+def test_json_lines(read, point):
+    (found,) = read(
+        '3 apples\n{"result": 7}\n'
+        + count(f"1500{point}250001", "task-clock", f"100{point}00", unit="msec")
+        + '{"metric-value" : "0.5", "metric-unit" : "insn per cycle"}\n'
+        + count(f"{2**53 + 1}{point}000000", "cycles:u").replace("}\n", ", } ")
+        + count(f"3000000{point}000000", f"{ARITH}.256b_packed_double", f"25{point}00")
+        + count("<not supported>", f"{ARITH}.scalar_single")
+        + count(f"2000000000{point}000000", "duration_time", unit="ns")
+    )
+    assert (found.real_time_s, found.process_time_s) == (2, 1.500250001)
+    assert (found.dp_flops, found.sp_flops, found.dp_mflops) == (12_000_000, None, 6)
+    assert found.multiplexed and found.events["cycles:u"] == 2**53 + 1 and len(found.events) == 5
+
+
+def test_json_intervals_places_and_appended_runs(read):
+    places = (
+        '"interval" : 0.500000000, "cpu" : "3", "cgroup" : "web", ',
+        '"interval" : 2.000000000, "core" : "S0-D0-C1", "aggregate-number" : 2, ',
+        '"interval" : 0.250000000, "thread" : "a.out-77", ',
+    )
+    text = "".join(count("8.000000", "cycles", at=at) for at in places)
+    found = read(text + ("# started on Monday\n" + count("8.000000", "cycles")) * 2)
+    assert [(r.cpu, r.cgroup, r.thread, r.real_time_s) for r in found] == [
+        ("CPU3", "web", None, 0.5),
+        ("S0-D0-C1", None, None, 1.5),
+        (None, None, "a.out-77", 0.25),
+        *[(None, None, None, None)] * 2,
+    ]
+
+
 def papi(fields, lists=False):
     if lists:
         threads = [{"id": "77", "regions": [{"a": fields}]}]
@@ -151,7 +191,11 @@ def test_a_total_below_one_precision_is_no_total(read):
         (f"{HEAD}-5 cycles", "line 4: cannot read"),
         ("5,,cycles,1,100.00\n1.2E+10,,instructions,1,100.00", "line 2: cannot read"),
         ("1.000000000,1.2E+10,,cycles,1,100.00", "line 1: cannot read"),
-        ('{"counter-value" : "1"}', "with -x"),
+        ('{"counter-value" : "1"}', "line 1: cannot read"),
+        (count("5", "cycles") + count("7", "instructions", "50.00")[:-4], "line 2: cannot read"),
+        (count("1,234,567", "cycles"), "line 1: cannot read"),
+        (count("5", "cycles", at='"interval" : soon, '), "line 1: cannot read"),
+        (count("5", "cycles") + HEAD + "4 cycles", "line 3: plain output among"),
         ('{"threads":\n', "line 2"),
         ("[]", "expected an object"),
         ('{"threads": {}}', "no regions"),

@@ -37,9 +37,11 @@ def read_counters(path: PathLike) -> list[Region]:
 
 
 def _read(path: Path) -> list[Region]:
-    from simdla.formats import papi_output, perf_stat
+    from simdla.formats import papi_output, perf_stat  # their patterns would slow every start
 
     text = read_text(path)
+    if perf_stat.is_json(text):
+        return perf_stat.parse_json(text, path)
     # A program's own output may come before perf's, and may be JSON.
     is_json = re.match(r'\s*(\{|\[\s*[{\]"])', text) and "Performance counter stats" not in text
     return papi_output.parse(text, path) if is_json else perf_stat.parse(text, path)

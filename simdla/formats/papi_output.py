@@ -21,8 +21,6 @@ _NOT_EVENTS = ("name", "parent_region_id", "region_count", "cycles", "real_time_
 
 def parse(text: str, path: Path) -> list[Region]:
     """Return a file's regions, thread by thread. Raises `SimdlaError` if it is malformed."""
-    if re.search(r'"counter-value"\s*:', text):
-        raise SimdlaError(f"{path} is the JSON of perf stat. Run perf with -x, instead of -j.")
     try:
         document = json.loads(text)
     except json.JSONDecodeError as error:

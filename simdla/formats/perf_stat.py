@@ -1,10 +1,11 @@
-"""The output of `perf stat`: plain or with `-x`, whole or by intervals, in any locale."""
+"""The output of `perf stat`: plain, `-x` or `-j`, whole or by intervals, in any locale."""
 
 from __future__ import annotations
 
 import functools
 import re
 from dataclasses import dataclass, field
+from decimal import Decimal
 from pathlib import Path
 
 from simdla.errors import SimdlaError
@@ -42,6 +43,16 @@ _MEANT_AS_COUNT = re.compile(
     r"\s*(?:\d+\.\d{9}\W|[-+]?\d\S*\s+(?:\S+\s+)?(?:\S*fp_|instructions|cycles))", re.I
 )
 
+#: With -j, each line is an object. It is no JSON under a decimal comma, and some versions leave
+#: a comma before the brace, so its pairs are picked out one by one.
+_JSON_COUNT = re.compile(r'"counter-value"\s*:')
+_JSON_PAIR = re.compile(rf'"([\w-]{{1,30}})"\s*:\s*(?:"([^"]*)"|({_DECIMAL})(?=\s*[,}}]))')
+_JSON_NUMBER = re.compile(r"\d{1,20}(?:[.,]\d{1,20})?")
+_JSON_CPUS = ("core", "cluster", "cache", "die", "socket", "node")
+
+#: An interval's end, a CPU, a thread and a cgroup.
+_Place = tuple[float | None, str, str, str]
+
 
 @dataclass
 class _Run:
@@ -49,8 +60,7 @@ class _Run:
 
     name: str = "perf stat"
     headed: bool = False
-    #: The readings of each interval's end, CPU, thread and cgroup.
-    places: dict[tuple[float | None, str, str, str], list[Reading]] = field(default_factory=dict)
+    places: dict[_Place, list[Reading]] = field(default_factory=dict)
     times: dict[str, float] = field(default_factory=dict)
     last_end: float = 0.0
 
@@ -81,11 +91,8 @@ def parse(text: str, path: Path) -> list[Region]:
             if not separator and not run.headed and (headed or timed) and not fields["time"]:
                 continue
             end = numbers.timestamp(fields["time"])
-            if end is not None and end < run.last_end:
-                runs.append(run := _Run(run.name))
-            run.last_end = end or run.last_end
             key = (end, fields["cpus"] or fields["cpu"], fields["thread"], fields["cgroup"])
-            run.places.setdefault(key, []).append(_reading(fields, numbers, place))
+            _add(runs, key, _reading(fields, numbers, place))
         elif _is_damaged(line, separator, run, headed):
             raise SimdlaError(f"{place}: cannot read {line.strip()[:80]!r} as a count. {_REMEDY}")
     regions = [each for run in runs for each in _regions(run, path)]
@@ -96,6 +103,54 @@ def parse(text: str, path: Path) -> list[Region]:
             "or to its -o FILE), or PAPI's papi_hl_output folder."
         )
     return regions
+
+
+def is_json(text: str) -> bool:
+    """Whether this is the output of `perf stat -j`."""
+    return bool(_JSON_COUNT.search(text))
+
+
+def parse_json(text: str, path: Path) -> list[Region]:
+    """Do as `parse` does, for the output of `perf stat -j`."""
+    runs = [_Run()]
+    for number, line in enumerate(text.split("\n"), 1):
+        place = f"{path}, line {number}"
+        if _HEADER.fullmatch(line):
+            raise SimdlaError(f"{place}: plain output among that of -j. Give each its own file.")
+        if line.lstrip().startswith("# started on"):
+            runs.append(_Run())
+        for entry in filter(is_json, re.split(r"(?<=\})\s*(?=\{)", line)):
+            _add(runs, *_json_count(entry, place))
+    return [each for run in runs for each in _regions(run, path)]
+
+
+def _json_count(entry: str, place: str) -> tuple[_Place, Reading]:
+    fields = {key: text or number for key, text, number in _JSON_PAIR.findall(entry)}
+
+    def number(key: str) -> Decimal:
+        if not _JSON_NUMBER.fullmatch(fields.get(key, "")) or not fields.get("event"):
+            raise SimdlaError(f"{place}: cannot read {entry.strip()[:80]!r} as a count. {_REMEDY}")
+        return Decimal(fields[key].replace(",", "."))
+
+    share, unit = float(number("pcnt-running")) / 100, fields.get("unit", "").lower()
+    count: float | None = None
+    if not re.fullmatch(_ABSENT, fields.get("counter-value", "")):
+        value = number("counter-value") * Decimal(_NANOSECONDS.get(unit, 1))
+        count = float(value) if unit and unit not in _NANOSECONDS else round(value)
+    end = float(number("interval")) if '"interval"' in entry else None
+    cpus = next((fields[key] for key in _JSON_CPUS if key in fields), "")
+    cpu = f"CPU{fields['cpu']}" if "cpu" in fields else cpus
+    where = end, cpu, fields.get("thread", ""), fields.get("cgroup", "")
+    return where, Reading(fields["event"], count, share)
+
+
+def _add(runs: list[_Run], place: _Place, reading: Reading) -> None:
+    """Add a count to the last run, or to a new one if the intervals have begun again."""
+    run, end = runs[-1], place[0]
+    if end is not None and end < run.last_end:
+        runs.append(run := _Run(run.name))
+    run.last_end = end or run.last_end
+    run.places.setdefault(place, []).append(reading)
 
 
 def _is_event(name: str) -> bool:
