@@ -104,7 +104,7 @@ def _gather(tasks: Path, doubts: list[str]) -> Sources:
             states = starvz.read_states(tasks)
             sources = Sources(starvz.jobs_from_states(states))
         else:
-            sources = Sources(starvz.read_rows(tasks, ("JobId", "WorkerId", "EndTime")))
+            sources = Sources(starvz.read_jobs(tasks))
         if file := _find(folder, "task_handles.parquet"):
             with _optional(doubts):
                 starvz.add_operands(sources.jobs, file)
@@ -114,7 +114,7 @@ def _gather(tasks: Path, doubts: list[str]) -> Sources:
         if file := _find(folder, "data.rec"):
             sources.data = read_records(file)
         elif file := _find(folder, "data_handles.parquet"):
-            sources.data = starvz.read_rows(file, ("Handle",))
+            sources.data = starvz.read_data(file)
     # The Paje trace is on the clock of tasks.rec, and StarVZ's tables on another.
     if _kind(tasks) == ".rec" and (file := _find(folder, "paje.trace")):
         with _optional(doubts):

@@ -10,6 +10,9 @@ from typing import NamedTuple
 from simdla.errors import SimdlaError
 from simdla.formats.files import read_text
 
+#: No time, size or count of a real run comes near this, and sums of larger ones could overflow.
+_ABSURD = 1e18
+
 
 class Record(NamedTuple):
     """The fields of one task or one piece of data, by StarPU's names for them."""
@@ -47,6 +50,8 @@ class Record(NamedTuple):
             value = math.nan
         if not math.isfinite(value):
             raise self.error(f"{key} must be a number, not {text!r:.40}. Convert the trace again.")
+        if abs(value) >= _ABSURD:
+            raise self.error(f"{key} is too large: {value:g}. Convert the trace again.")
         return value
 
     def _whole(self, key: str, text: str) -> int:

@@ -20,7 +20,7 @@ _MS = 1e-3
 
 def assemble(name: str, path: Path, sources: Sources, doubts: list[str]) -> Trace:
     """Return the run that `sources` describe. `path` is the list of its tasks."""
-    jobs = _by_id(path, sources.jobs)
+    jobs = _by_id(path, sources.jobs, doubts)
     kernels = {key: job for key, job in jobs.items() if _ran(job)}
     _check_kernels(path, jobs, kernels, doubts)
     flushes = {key: job for key, job in jobs.items() if job.text("Control") == "WontUse"}
@@ -65,7 +65,7 @@ def assemble(name: str, path: Path, sources: Sources, doubts: list[str]) -> Trac
         if (node := job.integer("MemoryNode")) is not None:
             nodes[worker] = node
 
-    workers, memories = identify(tasks, sources.names, nodes, doubts)
+    workers, memories = identify(path, tasks, sources.names, nodes, doubts)
     position = {worker: at for at, worker in enumerate(workers)}
     transfers = (
         TracedTransfer(
@@ -88,7 +88,12 @@ def assemble(name: str, path: Path, sources: Sources, doubts: list[str]) -> Trac
     )
 
 
-def _by_id(path: Path, records: list[Record]) -> dict[str, Record]:
+def _by_id(path: Path, records: list[Record], doubts: list[str]) -> dict[str, Record]:
+    if nameless := [job for job in records if not job.text("JobId") and _ran(job)]:
+        doubts.append(
+            f"{len(nameless):,} task(s) have no JobId and are left out, so the trace may be "
+            f"damaged. The first is at {nameless[0].place}."
+        )
     jobs = [job for job in records if job.text("JobId")]
     check_one_rank(path, {split_rank(job.text("JobId"))[0] for job in jobs})
     check_one_rank(path, {job.text("MPIRank") for job in jobs})
@@ -156,6 +161,8 @@ def _execution(job: Record) -> tuple[float, float, int]:
     # StarPU leaves out a time that is 0.
     start, end = job.number("StartTime") or 0.0, job.number("EndTime") or 0.0
     worker = job.integer("WorkerId") or 0
+    if not job.text("StartTime") and (job.number("SubmitTime") or 0.0) > 0:
+        raise job.error("the task has no StartTime. The file is damaged; convert the trace again.")
     if end < start or worker < 0:
         raise job.error(
             f"a task cannot run from {start} to {end} ms on worker {worker}. The file is damaged "

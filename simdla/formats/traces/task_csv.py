@@ -20,6 +20,8 @@ from simdla.units import parse_seconds
 
 _TIMES = ("start", "end", "duration", "submitted")
 _UNITS = {"": 1.0, "_s": 1.0, "_ms": 1e-3, "_us": 1e-6, "_µs": 1e-6, "_ns": 1e-9}
+#: Above any Unix time in seconds or milliseconds.
+_ABSURD_S = 1e15
 _USES = {"reads": Access.R, "writes": Access.W, "commutes": Access.COMMUTE}
 #: What only simdla's own table has. These say nothing new, and show that its times are seconds.
 _OURS = ("origin", "ready", "taken", "fetched")
@@ -126,11 +128,16 @@ class _Clock:
         column, scale = self._columns.get(time, ("", 1.0))
         if _has_unit(text := row.text(column)):
             try:
-                return parse_seconds(text, what=column)
+                seconds = parse_seconds(text, what=column)
             except SimdlaError as error:
                 raise row.error(error) from None
-        number = row.number(column)
-        return None if number is None else number * scale
+        elif (number := row.number(column)) is None:
+            return None
+        else:
+            seconds = number * scale
+        if abs(seconds) >= _ABSURD_S:
+            raise row.error(f"{column} comes to {seconds:g} seconds. Check its unit.")
+        return seconds
 
 
 def _has_unit(text: str) -> bool:

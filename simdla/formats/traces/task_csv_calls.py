@@ -12,12 +12,12 @@ from simdla.errors import SimdlaError
 from simdla.formats.starpu.timings import listed
 from simdla.formats.tables import Row
 from simdla.formats.traces.calls import known_kernel, own_call
+from simdla.kernels.catalogue import USUAL_IB
 from simdla.kernels.model import Call, Kernel, Shape, checked_precision
 
 COLUMNS = ("kernel", "variant", "precision", "nb", *Shape._fields, "flops", "bytes")
 
 _LARGEST_TILE = 2**16
-_USUAL_IB = 48
 _OTHER_IBS = range(8, 257, 8)
 
 
@@ -96,7 +96,7 @@ def _square_call(kernel: Kernel, precision: str, work: tuple[float, float]) -> C
         return None
     guesses: list[dict[str, Any]] = [{}, {"uplo": "L"}, {"beta": 0.0}, {"diag": "U"}]
     if "ib" in kernel.dims:
-        guesses = [{"ib": ib} for ib in (_USUAL_IB, *_OTHER_IBS)]
+        guesses = [{"ib": ib} for ib in (USUAL_IB, *_OTHER_IBS)]
     for guess in guesses:
         moved = functools.partial(_square_bytes, kernel, precision, guess)
         nb = 1 + bisect.bisect_left(range(1, _LARGEST_TILE), work[1], key=moved)

@@ -6,6 +6,7 @@ import re
 import statistics
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from simdla import limits
 from simdla.formats.traces.model import TracedTask, TracedWorker
@@ -22,6 +23,7 @@ def gpu_number(name: str) -> int | None:
 
 
 def identify(
+    path: Path,
     tasks: Sequence[TracedTask],
     names: Mapping[int, str],
     nodes: Mapping[int, int],
@@ -29,10 +31,10 @@ def identify(
 ) -> tuple[dict[int, TracedWorker], dict[int, int]]:
     """Return the workers by WorkerId, GPUs first, and simdla's number for each GPU's memory node.
 
-    The `worker` of each task is still its WorkerId.
+    The `worker` of each task is still its WorkerId. `path` is the list of the tasks.
     """
     seen = {task.worker for task in tasks} | names.keys()
-    limits.check("workers", max(seen) + 1, "the trace")
+    limits.check("workers", max(seen) + 1, str(path))
     devices: dict[int, object]  # for each worker that drives a GPU, what tells that GPU apart
     if seen <= names.keys():
         devices = {
