@@ -22,17 +22,24 @@ def load_reference():
     return pd.read_csv(REFERENCE, comment="#", index_col="id").convert_dtypes()
 
 
-def simulate(row):
-    """Run the case that one row of the reference describes."""
+def case(row):
+    """The arguments of `simdla.simulate` for one row of the reference."""
     given = row.dropna()
     inputs = given.reindex(["n", "nb", "precision", "uplo", "ib", "domain"]).dropna()
     platform = simdla.load_platform(row.platform).replace(cpus=row.cpus, gpus=row.gpus)
     if "gpu_memory_mib" in given:
         platform = platform.replace(gpu_memory=row.gpu_memory_mib * 2**20)
-    graph = simdla.algorithms.get(row.op)(**inputs)
-    return simdla.simulate(
-        graph, platform, row.scheduler, forcegpu=bool(row.forcegpu), extended=given.get("extended")
-    )
+    return {
+        "graph": simdla.algorithms.get(row.op)(**inputs),
+        "platform": platform,
+        "scheduler": row.scheduler,
+        "forcegpu": bool(row.forcegpu),
+        "extended": given.get("extended"),
+    }
+
+
+def simulate(row):
+    return simdla.simulate(**case(row))
 
 
 def compare(reference):
@@ -47,6 +54,11 @@ def compare(reference):
         error=100 * (ours.makespan_s / reference.makespan_s - 1),
         bytes_error=100 * (ours.bytes_moved / moved - 1),
     )
+
+
+def worst(table, count):
+    """The rows with the largest errors, leaving out `random`."""
+    return table.loc[table.error[table.scheduler != "random"].abs().nlargest(count).index]
 
 
 def figures(table):
@@ -68,9 +80,8 @@ def main():
     judged = table[table.scheduler != "random"]
     shown = ["platform", "op", "n", "nb", "cpus", "gpus", "scheduler", "makespan_s", "simdla_s"]
     shown += ["error", "sensitivity_pct"]
-    worst = judged.loc[judged.error.abs().nlargest(12).index]
     print("All runs:" if arguments.rows else "The largest errors:")
-    print((table if arguments.rows else worst)[shown].round(3).to_string(), end="\n\n")
+    print((table if arguments.rows else worst(table, 12))[shown].round(3).to_string(), end="\n\n")
     medians = {}
     for column in ("scheduler", "op", "platform"):
         groups = {name: figures(rows) for name, rows in judged.groupby(column)}
