@@ -55,6 +55,11 @@ def test_bad_lists_name_the_option(text):
         lists.values(text, "-x", int)
 
 
+def test_a_range_of_rates_in_bits_is_not_taken_for_bytes():
+    with pytest.raises(SimdlaError, match="reads as bits"):
+        lists.values("1Gb/s:2Gb/s:500Mb/s", "-x", str)
+
+
 def test_each_row_is_the_run_made_alone(cli_json):
     common = f"{SMALL} -n 2880 --noise --runs 2 --priorities upward-rank"
     rows = cli_json(
@@ -197,6 +202,29 @@ def test_a_notebook_class_is_known_by_its_code_and_globals():
     assert len({digest("LAST", 0, "c"), digest("LAST", -1, "c"), digest(0, 0, "c")}) == 3
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no such lock")
+def test_a_second_sweep_is_kept_off_the_file(cli):
+    refusals = []
+    Path("link.csv").symlink_to("a.csv")
+
+    def intrude(done, total):
+        before = Path("a.csv").read_bytes()
+        for path in ("a.csv", "link.csv"):
+            refusals.append(cli(f"sweep {SMALL} -n 960 -j 1 -o {path} --restart", 2)[1])
+        assert Path("a.csv").read_bytes() == before
+
+    small(n=[960, 1920], output="a.csv", progress=intrude)
+    assert len(refusals) == 4
+    assert all("another sweep is writing" in each for each in refusals)
+    assert len(small(n=[960, 1920, 2880], output="a.csv")) == 3
+    assert sorted(map(str, Path().iterdir())) == ["a.csv", "link.csv"]
+
+
+def test_kernels_to_keep_off_the_gpus_must_be_names():
+    with pytest.raises(SimdlaError, match="cpu_only must be a list of names"):
+        small(n=960, cpu_only=3)
+
+
 def test_a_killed_sweep_resumes(cli):
     Path("slow.py").write_text(
         "import os, time, simdla\n"
@@ -217,6 +245,7 @@ def test_a_killed_sweep_resumes(cli):
     Path("hold").unlink()
     assert "2 already there" in cli(f"{line} -j 1")[0]
     assert list(pd.read_csv("a.csv").n) == [960, 1920, 2880, 3840]
+    assert not list(Path().glob(".*.lock"))
 
 
 def mortal(marker):

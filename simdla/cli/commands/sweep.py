@@ -15,6 +15,7 @@ from simdla.formats import sweep_csv
 from simdla.formats.files import write_files
 from simdla.studies.sweeps import workers
 from simdla.studies.sweeps.case import Case
+from simdla.studies.sweeps.claim import claimed
 from simdla.studies.sweeps.plots import plot_heatmap, plot_scaling
 from simdla.studies.sweeps.table import Table, run_cases
 from simdla.units import format_seconds
@@ -54,10 +55,13 @@ def command(op: str, path: str | None, cluster: str | None, **values: Any) -> No
         targets.check(pictures if path is None else [path, *pictures], inputs=cases.files())
         if values["restart"] and path is None:
             raise SimdlaError("--restart discards the rows of a file, but there is none. Add -o.")
-        file = None if path is None else sweep_csv.SweepFile(path, restart=values["restart"])
         listed = list(cases)
         where = contextlib.nullcontext() if cluster is None else workers.cluster(cluster)
-        with where as executor, progress.bar("cases") as update:
+        with (
+            claimed(path, restart=values["restart"]) as file,
+            where as executor,
+            progress.bar("cases") as update,
+        ):
             table = run_cases(
                 listed,
                 file,

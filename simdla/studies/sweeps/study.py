@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from simdla import algorithms, limits, schedulers
 from simdla.errors import SimdlaError, flag, unknown_name
 from simdla.formats.files import PathLike
-from simdla.formats.sweep_csv import OWN, SweepFile
+from simdla.formats.sweep_csv import OWN
 from simdla.graph import Graph
 from simdla.platform.catalogue import gpu_spec
 from simdla.platform.model import Platform
@@ -23,6 +23,7 @@ from simdla.studies.entrants import label_of
 from simdla.studies.repetition import Progress
 from simdla.studies.sweeps.axes import Level, level, product, swept
 from simdla.studies.sweeps.case import Case, Work, reason
+from simdla.studies.sweeps.claim import claimed
 from simdla.studies.sweeps.table import run_cases
 
 if TYPE_CHECKING:
@@ -64,7 +65,7 @@ def sweep(
       of the algorithm or function. For `extended` and `cpu_only`, a list of names is one value:
       sweep them as in `[None, ["potrf"]]`.
     - `output` is a CSV file that gets each row as it finishes, and from which the same sweep
-      resumes. `restart` discards its rows.
+      resumes. `restart` discards its rows. A file that another sweep is writing is refused.
     - `jobs` is the number of processes, by default one per core. Or pass as `executor` any
       `concurrent.futures` executor or Dask client. `progress(done, total)` follows each case.
 
@@ -82,8 +83,9 @@ def sweep(
     for model in axes.get("gpu_model", ()):
         if model.value is not None:
             gpu_spec(model.value)
-    file = None if output is None else SweepFile(output, restart=flag("restart", restart))
-    return run_cases(_cases(axes), file, jobs=jobs, executor=executor, progress=progress).frame()
+    with claimed(output, restart=flag("restart", restart)) as file:
+        table = run_cases(_cases(axes), file, jobs=jobs, executor=executor, progress=progress)
+    return table.frame()
 
 
 def _cases(axes: dict[str, list[Level]]) -> Iterator[Case]:
