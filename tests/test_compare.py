@@ -165,3 +165,9 @@ def test_what_the_intervals_leave_out_is_a_warning():
 def test_bad_arguments(field, options, message):
     with pytest.raises(SimdlaError, match=message):
         compare(BAG, TWO_CORES, field, **options)
+
+
+def test_a_stated_speed_gives_no_warning():
+    platform = simdla.load_platform("sirocco-v100").replace(cpus=2)
+    graph = algorithms.potrf(n=3200, nb=1600)
+    assert compare(graph, platform, "dmda,heft", runs=10, extended="potrf=2ms").warnings == ()

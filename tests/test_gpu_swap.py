@@ -129,3 +129,8 @@ def test_the_command_line(cli, cli_json):
     shown = cli_json("show sirocco-v100 --gpu-model h200")["estimates"]
     assert all(row["low_s"] < row["seconds"] < row["high_s"] for row in shown)
     assert {"gemm", "tpmqrt"} <= {row["kernel"] for row in shown}
+
+
+def test_the_notes_end_on_the_link_rate_that_applies():
+    slowed = V100.replace(gpu_model="h100-sxm", link_bandwidth="3GB/s")
+    assert "3 GB/s" in [note for note in slowed.notes if "links" in note][-1]

@@ -219,3 +219,11 @@ def test_a_users_kernel_needs_true_flops_and_bytes():
             Kernel("axpy", bad, 0)
     with pytest.raises(SimdlaError, match="bytes"):
         Kernel("axpy", 0, lambda shape, _: -1)()
+
+
+def test_one_operand_or_dimension_may_stand_alone():
+    for mode in ("RW", Access.RW):
+        assert Kernel("k", 1, 1, operands=mode).operands == (Access.RW,)
+    assert Kernel("k", 1, 1, dims="size").dims == ("size",)
+    with pytest.raises(SimdlaError, match="variant must be text"):
+        Kernel("k", 1, 1, variant=3)

@@ -193,3 +193,11 @@ def test_bad_questions():
         runs.result(2)
     with pytest.raises(SimdlaError, match=r"such as 0\.95"):
         runs.interval(95)
+
+
+def test_runs_without_noise_keep_the_note_on_racing_placements():
+    platform = simdla.load_platform("sirocco-v100").replace(gpus=0)
+    graph = algorithms.potrf(n=16000, nb=1600)
+    notes = simulate(graph, platform, "dmdas").notes
+    assert "same instant" in notes[0]
+    assert repeat(graph, platform, "dmdas", runs=1, noise=False).notes == notes

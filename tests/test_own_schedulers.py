@@ -288,3 +288,27 @@ def test_bad_parameters_are_refused():
         Sketch().task("k").run(PLATFORM, Dmda(beta=-1))
     with pytest.raises(SimdlaError, match="fixed needs arguments"):
         Sketch().task("k").run(PLATFORM, Fixed)
+
+
+def test_a_thief_is_offered_the_newest_of_the_most_urgent_tasks_that_it_can_run():
+    class Hoarder(Scheduler):
+        """All goes to cpu0, and nothing is taken until all five tasks are there."""
+
+        offered = None
+
+        def place(self, task):
+            return 1
+
+        def pick(self, worker):
+            view = self.view
+            if self.offered is None:
+                if view.queue_length(1) < 5:
+                    return None
+                self.offered = [view.stealable(*pair) for pair in ((1, 2), (1, 0), (2, 1))]
+            return view.stealable(1, worker) if worker == 0 else super().pick(worker)
+
+    graph = Sketch().task("k", priority=1, times=2).task("host", priority=2, times=2).task("k")
+    result = graph.run(PLATFORM, Hoarder)
+    assert result.policy.offered == [3, 1, None]
+    assert placed(result) == ["gpu0", "gpu0", "cpu0", "cpu0", "gpu0"]
+    assert result.tasks.start[[1, 0, 4]].tolist() == [0, 1, 2]

@@ -154,7 +154,8 @@ class Graph:
     def with_priorities(self, priorities: Iterable[float]) -> Graph:
         """Return this graph with other priorities, one per task; larger is more urgent.
 
-        Whole numbers are kept. Others, such as `simdla.upward_ranks`, become their ranks.
+        If all are whole numbers of 32 bits, they are kept. Others, such as `simdla.upward_ranks`,
+        become their ranks. Raises `SimdlaError` unless there is one number per task.
         """
         flow = self._flow.copy()
         for step, priority in zip(
@@ -209,7 +210,7 @@ def checked_priorities(priorities: Iterable[float], count: int) -> list[int]:
     if len(values) != count:
         raise SimdlaError(f"there are {len(values)} priorities for {count} tasks. Give one each.")
     for task, value in enumerate(values):
-        if not isinstance(value, numbers.Real) or math.isnan(value):
+        if not isinstance(value, numbers.Real) or not -math.inf <= value <= math.inf:
             raise SimdlaError(f"the priority of task {task} must be a number, not {value!r}.")
     if all(abs(value) < 2**31 and value % 1 == 0 for value in values):
         return [int(value) for value in values]

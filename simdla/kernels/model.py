@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, NamedTuple
 
@@ -104,8 +104,10 @@ class Kernel:
         for what, formula in (("flops", self.flops), ("bytes", self.bytes)):
             if not callable(formula):
                 real_number(f"kernel {self.name!r}: {what} (a function of shape, or)", formula)
-        object.__setattr__(self, "operands", tuple(checked_access(a) for a in self.operands))
-        object.__setattr__(self, "dims", tuple(self.dims))
+        if not isinstance(self.variant, str):
+            raise SimdlaError(f"kernel {self.name!r}: variant must be text, not {self.variant!r}.")
+        object.__setattr__(self, "operands", tuple(map(checked_access, _listed(self.operands))))
+        object.__setattr__(self, "dims", _listed(self.dims))
         for dim in self.dims:
             if dim not in Shape._fields:
                 raise unknown_name("dimension", dim, Shape._fields)
@@ -120,7 +122,8 @@ class Kernel:
     def attributes(self, precision: str = "d", *, nb: int = 0, **given: Argument) -> Attributes:
         """Return all that is declared at one size, which is given as in a call.
 
-        With no size at all, it is the default size if the kernel has one.
+        With no size at all, it is the default size if the kernel has one. Raises `SimdlaError` for
+        sizes that a call would refuse.
         """
         if not nb and not given.keys() & {"m", "n", "k", "size"}:
             default = evaluate("default_size", self.default_size, Shape(), precision)
@@ -215,6 +218,11 @@ class Call:
         sizes = ", ".join(f"{dim}={size}" for dim, size in self.shape._asdict().items() if size)
         variant = f"[{self.kernel.variant}]" if self.kernel.variant else ""
         return f"{self.name}{variant}({', '.join(filter(None, (self.precision, sizes)))})"
+
+
+def _listed(given: object) -> tuple[Any, ...]:
+    """One value stands for a list of it, or "RW" would read as the two operands R and W."""
+    return tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
 
 
 def checked_access(access: object) -> Access:

@@ -34,4 +34,9 @@ def with_link_bandwidth(platform: Platform, bandwidth: object) -> Platform:
         else route
         for route in platform.routes
     ]
-    return replace(platform, gpu_devices=tuple(gpus), links=tuple(links), routes=tuple(routes))
+    notes = platform.gpu_notes
+    if notes:  # They may give the links' rate as it was.
+        notes += (f"link_bandwidth then scales all the links, to {rate / 1e9:.3g} GB/s to gpu0.",)
+    return replace(
+        platform, gpu_devices=tuple(gpus), links=tuple(links), routes=tuple(routes), gpu_notes=notes
+    )

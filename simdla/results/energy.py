@@ -31,12 +31,17 @@ def gflops_per_watt(flops: float, energy: float | None) -> float | None:
     return flops / energy / 1e9 if energy else None
 
 
+def format_joules(energy: float) -> str:
+    """Return an energy to four figures, in the unit that suits it: "4.21 kJ"."""
+    unit, size = next((each for each in _UNITS if energy >= each[1]), ("J", 1.0))
+    return f"{amount(energy / size)} {unit}"
+
+
 def describe_energy(energy: float | None, per_watt: float | None, *, assumed: bool) -> str:
     """Return "4.21 kJ, 2.6 Gflop/s per watt", or "unknown"."""
     if energy is None:
         return "unknown"
-    unit, size = next((each for each in _UNITS if energy >= each[1]), ("J", 1.0))
-    text = f"{amount(energy / size)} {unit}"
+    text = format_joules(energy)
     text += "" if per_watt is None else f", {amount(per_watt)} Gflop/s per watt"
     return text + ", from assumed power figures" * assumed
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import textwrap
-from html import escape
 from typing import TYPE_CHECKING, Any
 
+from simdla import _html, text
 from simdla.engine.record import Record
 from simdla.results.bounds import Bounds
 from simdla.timing.plan import Plan
@@ -22,9 +22,12 @@ _MOST_ROWS = 10
 
 
 class Explanation:
-    """What `Result.explain` returns. Each read of a table gives a copy."""
+    """Why a run took as long as it did: its bottleneck, its workers' time and its critical chain.
 
-    def __init__(self, plan: Plan, record: Record, bounds: Bounds) -> None:
+    `Result.explain` returns it. Print it for a short report. Each read of a table gives a copy.
+    """
+
+    def __init__(self, plan: Plan, record: Record, bounds: Bounds, /) -> None:
         import pandas as pd
 
         from simdla.results import tables
@@ -84,12 +87,12 @@ class Explanation:
         return f"<Explanation: {self.sentence}>"
 
     def __str__(self) -> str:
-        tables = [_as_text(rows) for rows in self._digests()]
+        tables = [text.table("<".ljust(len(rows[0]), ">"), rows) for rows in self._digests()]
         return "\n\n".join([textwrap.fill(self.sentence, 88, break_on_hyphens=False), *tables])
 
     def _repr_html_(self) -> str:
-        tables = [_as_html(rows) for rows in self._digests()]
-        return "\n".join([f"<p>{escape(self.sentence)}</p>", *tables])
+        tables = (_html.table(header, rows) for header, *rows in self._digests())
+        return _html.card(self.sentence, [], *tables)
 
     def _digests(self) -> list[list[tuple[str, ...]]]:
         """Two short tables, titles first: the workers by device, and the chain by what it holds."""
@@ -151,18 +154,3 @@ def _chain_table(run: Timeline, chain: Chain) -> pd.DataFrame:
         "gap_s": chain.gap,
     }
     return pd.DataFrame(columns)
-
-
-def _as_text(rows: list[tuple[str, ...]]) -> str:
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return "\n".join(
-        "  ".join([label.ljust(first), *map(str.rjust, cells, widths)]) for label, *cells in rows
-    )
-
-
-def _as_html(rows: list[tuple[str, ...]]) -> str:
-    def line(tag: str, cells: tuple[str, ...]) -> str:
-        return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells)}</tr>"
-
-    body = "".join(line("td", row) for row in rows[1:])
-    return f"<table><thead>{line('th', rows[0])}</thead><tbody>{body}</tbody></table>"

@@ -44,8 +44,14 @@ def kernels_with(origin: str, used: list[Used]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(each.call.name for each in used if each.duration.origin == origin))
 
 
+def unstated(used: list[Used]) -> list[Used]:
+    """Leave out the times that the user gave, which need no warning."""
+    return [each for each in used if not each.duration.stated]
+
+
 def warnings_on(used: list[Used], platform: str) -> tuple[str, ...]:
-    used = [each for each in used if not each.duration.stated]
+    """Sentences on the times that are extrapolated, estimated or little more than a guess."""
+    used = unstated(used)
     found = [
         f"Some times of {', '.join(names)} are {meaning} on {platform}. "
         "Go by the makespan's range rather than its value."

@@ -25,13 +25,14 @@ if TYPE_CHECKING:
 
 
 class Result:
-    """What `simulate` returns. Times are seconds from the first submission. It can be pickled.
+    """One simulated run: its makespan, its schedule and transfers, and pictures of them.
 
-    Tables are made when first read. Each read gives a copy, which is yours to change.
+    `simulate` returns it. Times are seconds from the first submission. Tables are made when first
+    read, and each read gives a copy, which is yours to change. It can be pickled.
     """
 
     def __init__(
-        self, setup: Setup, record: Record, policy: Scheduler, rerun: Callable[[str], float]
+        self, setup: Setup, record: Record, policy: Scheduler, rerun: Callable[[str], float], /
     ) -> None:
         self._policy = policy
         self._setup = setup
@@ -126,7 +127,7 @@ class Result:
 
     @property
     def gflops(self) -> float:
-        """`flops` over `makespan`, in 10⁹ flops per second."""
+        """`flops` over `makespan`, in 10⁹ flops per second; 0 if nothing took any time."""
         return self.flops / self.makespan / 1e9 if self.makespan > 0 else 0.0
 
     @cached_property

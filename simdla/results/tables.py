@@ -14,13 +14,8 @@ from simdla.engine.requests import URGENCY_NAMES
 from simdla.kernels import Shape
 from simdla.results import totals
 from simdla.results.origins import Used
+from simdla.results.workload import task_forms
 from simdla.timing.plan import Plan
-
-
-def task_forms(plan: Plan) -> NDArray[np.intp]:
-    """The form of each task."""
-    flow = plan.graph._flow
-    return _pick(flow.form, flow.step_of_task, np.intp)
 
 
 def tasks(plan: Plan, record: Record, *, zero: float | None = None) -> pd.DataFrame:

@@ -23,7 +23,7 @@ class JobFailed(SimdlaError):
 class JobResult:
     """A finished job. Times are seconds on the environment's clock."""
 
-    def __init__(self, name: str, plan: Plan, record: Record) -> None:
+    def __init__(self, name: str, plan: Plan, record: Record, /) -> None:
         self._plan = plan
         self._record = record
         #: The job's name.
@@ -38,7 +38,7 @@ class JobResult:
 
     @property
     def started(self) -> float:
-        """When its first task started."""
+        """When its first task started; `submitted` if it has none."""
         return min(self._record.start, default=self.submitted)
 
     @property
@@ -67,12 +67,13 @@ class JobResult:
 
 
 class Job(simpy.Event):
-    """What `Runtime.submit` returns. Yield it to get its `JobResult`, or a `JobFailed` raised.
+    """A graph submitted to a `Runtime`, as the SimPy event of its end.
 
-    A failure that no process waits for does not stop the simulation: see `Runtime.failures`.
+    Yield it to get its `JobResult`, or a `JobFailed` raised. A failure that no process waits for
+    does not stop the simulation: see `Runtime.failures`.
     """
 
-    def __init__(self, env: simpy.Environment, name: str) -> None:
+    def __init__(self, env: simpy.Environment, name: str, /) -> None:
         super().__init__(env)
         #: Its name in results and messages.
         self.name = name

@@ -20,6 +20,7 @@ from simdla.results.setup import Setup, make_setup
 from simdla.scenarios.job import Job, JobFailed, JobResult
 from simdla.scenarios.process import EngineProcess
 from simdla.schedulers.base import Scheduler
+from simdla.timing.stated import parse_extended
 
 _OPTIONS = ("forcegpu", "extended", "cold", "home", "noise")
 _FIGURES = {"central": "seconds", "low": "low", "high": "high"}
@@ -73,17 +74,17 @@ class Runtime:
 
     @property
     def env(self) -> simpy.Environment:
-        """Its environment."""
+        """The environment that it was made in."""
         return self._process.env
 
     @property
     def platform(self) -> Platform:
-        """Its platform."""
+        """The whole machine, as it was given: faults do not change it."""
         return self._base.plan.platform
 
     @property
     def policy(self) -> Scheduler:
-        """Its own copy of the scheduler."""
+        """Its own copy of the scheduler, which all jobs share, with whatever it has noted."""
         return self._base.scheduler
 
     @property
@@ -235,4 +236,6 @@ def _checked(options: dict[str, Any]) -> dict[str, Any]:
     for name in options:
         if name not in _OPTIONS:
             raise unknown_name("option", name, _OPTIONS)
+    if "extended" in options:  # Read once, since it may be an iterator.
+        return options | {"extended": parse_extended(options["extended"])}
     return options

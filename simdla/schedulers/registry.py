@@ -27,7 +27,7 @@ def get(name: str, /, **parameters: Any) -> Scheduler:
 
 
 def describe(name: str) -> str:
-    """Return one line on a built-in policy."""
+    """Return the line that `simdla list` prints on a built-in policy, or raise `SimdlaError`."""
     line = (_class(name).__doc__ or "").splitlines()[0]
     return line.rstrip(".") if line[1].isupper() else line[0].lower() + line[1:].rstrip(".")
 

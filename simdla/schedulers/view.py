@@ -31,7 +31,7 @@ class View:
     neither raises `SimdlaError`.
     """
 
-    def __init__(self, state: engine.View) -> None:
+    def __init__(self, state: engine.View, /) -> None:
         self._state = state
         self._checks = Checks(state)
         self._workers = state.machine.workers
@@ -133,7 +133,7 @@ class View:
         return tuple(self._state.capable(self._checks.task(task)))
 
     def can_run(self, task: int, worker: int) -> bool:
-        """Whether the worker is among those."""
+        """Whether the worker is among those `capable` of the task."""
         return self._state.can_run(self._checks.task(task), self._checks.worker(worker))
 
     def duration(self, task: int, worker: int) -> float:
@@ -170,7 +170,7 @@ class View:
         return tuple(self._state.queued(self._checks.worker(worker)))
 
     def queue_length(self, worker: int) -> int:
-        """How many those are."""
+        """How many tasks the worker's `queue` holds, without listing them."""
         return self._state.workers[self._checks.worker(worker)].queue.size
 
     def pool(self, worker: int | None = None) -> tuple[int, ...]:
@@ -186,11 +186,17 @@ class View:
         return self._state.first_pooled(self._checks.worker(worker))
 
     def readiest(self, worker: int) -> int | None:
-        """Of the most urgent tasks in a worker's queue, the one with the least left to move."""
+        """Of the most urgent tasks in a worker's queue, the one with the least left to move.
+
+        None if the queue is empty.
+        """
         return self._state.readiest(self._checks.worker(worker))
 
     def stealable(self, victim: int, thief: int) -> int | None:
-        """Of the most urgent tasks in the victim's queue that the thief can run, the newest."""
+        """Of the most urgent tasks in the victim's queue that the thief can run, the newest.
+
+        None if it can run none of them. Returning the task from `pick` steals it.
+        """
         return self._state.last_queued(self._checks.worker(victim), self._checks.worker(thief))
 
     def _task(self, task: int) -> Task:

@@ -58,6 +58,9 @@ def compare(
 
     Every time varies by at least 0.1 %, even if its timing has no spread. The pairs' intervals
     all hold together with the given `confidence`. The other arguments are those of `repeat`.
+
+    Raises `SimdlaError` for fewer than two schedulers or runs, or for two with one label. Warns
+    with `SimdlaWarning` of what the intervals leave out.
     """
     runs = whole_number("runs", runs, 2)
     confidence = sampling.checked_confidence(confidence)
@@ -98,12 +101,13 @@ class _Pair(NamedTuple):
 
 
 class Comparison:
-    """What `compare` returns. `comparison[label]` is that policy's `Repetition`.
+    """Policies ranked by `compare`, with the gaps between them. Times are seconds.
 
-    Print it, or leave it last in a notebook's cell, for the ranking and the verdict.
+    Iterating gives the labels, and `comparison[label]` that policy's `Repetition`. Print it, or
+    leave it last in a notebook's cell, for the ranking and the verdict.
     """
 
-    def __init__(self, repetitions: Mapping[str, Repetition], confidence: float) -> None:
+    def __init__(self, repetitions: Mapping[str, Repetition], confidence: float, /) -> None:
         self._repetitions = dict(sorted(repetitions.items(), key=lambda item: item[1].mean))
         self._confidence = confidence
         self._leader = self._repetitions[self.labels[0]]
@@ -162,7 +166,7 @@ class Comparison:
     @property
     def warnings(self) -> tuple[str, ...]:
         """Sentences on what the intervals leave out: unmeasured times, or too few runs."""
-        used = origins.times_used(self._leader._setup.plan)
+        used = origins.unstated(origins.times_used(self._leader._setup.plan))
         found = [
             f"Some times of {', '.join(names)} are {origin}. The intervals do not cover their "
             "error, which may change the ranking."

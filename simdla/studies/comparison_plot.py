@@ -38,15 +38,7 @@ def draw(comparison: Comparison) -> Figure:
         "mean: slower": Line2D([], [], color=_SLOWER, marker="o", ms=5),
         "lower bound": Line2D([], [], color=_BOUND, linestyle="--"),
     }
-    figure.legend(
-        list(entries.values()),
-        list(entries),
-        loc="outside lower center",
-        ncols=len(entries),
-        fontsize=style.FONT_SIZE,
-        labelcolor=style.INK,
-        frameon=False,
-    )
+    style.legend_below(figure, entries)
     return figure
 
 
@@ -77,11 +69,7 @@ def _differences(ax: Axes, comparison: Comparison) -> None:
     for row, cells in enumerate(comparison._cells()[2:], start=1):
         style.note(ax, 1.02, row, f"{cells[-3]} {cells[-1]}", transform=beside)
     style.title(ax, f"Against {style.label(comparison.labels[0])}, with the same luck")
-    ax.set_xlabel(
-        f"Extra time (%), with joint {100 * comparison._confidence:g} % intervals",
-        fontsize=style.FONT_SIZE + 0.5,
-        color=style.INK,
-    )
+    style.xlabel(ax, f"Extra time (%), with joint {100 * comparison._confidence:g} % intervals")
 
 
 def _mark(ax: Axes, row: int, value: float, ends: tuple[float, float], best: bool) -> None:

@@ -28,8 +28,12 @@ _UNNAMED = "kernel"
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Estimate:
-    """What `estimate` returns. Times are seconds for one call, without any transfer."""
+    """A kernel's time on a GPU, with its range and how `estimate` reached it.
 
+    Times are seconds for one call, without any transfer.
+    """
+
+    #: The kernel at its shape and precision, with its flops and bytes.
     call: Call
     #: The platform's name and the GPU's model, each None if there is none.
     platform: str | None
@@ -155,6 +159,9 @@ def estimate(
     - The GPU is the first of `platform`, or `gpu_model`, which also swaps the platform's.
     - `cpu_seconds` is the time on one core; by default the platform's, if it has one.
     - `holdout` ignores the kernel's measurements on that GPU, and reports them beside the figure.
+
+    Raises `SimdlaError` without a GPU, for arguments that do not go together, and for a GPU with
+    neither a model nor a timing to go by.
     """
     holdout = flag("holdout", holdout)
     machine = _machine(platform, gpu_model, dense=kernel is not None)

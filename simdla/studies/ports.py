@@ -76,7 +76,7 @@ def ports(
             f"kernels names nothing that this run keeps on the CPUs. Those are: "
             f"{', '.join(cpu_only(before)) or 'none'}."
         )
-    ranking = _study(trials, meter)
+    found, together = _study(trials, meter)
     notes = [*setup.notes, *remarks]
     if before.extended:
         notes.append(
@@ -90,9 +90,10 @@ def ports(
     result = Ports(
         f"{graph.name} on {machine} under {setup.scheduler.name}",
         fmean(trials.makespans({})),
-        *ranking,
-        notes=tuple(notes),
-        warnings=_warnings(before, trials),
+        found,
+        together,
+        tuple(notes),
+        _warnings(before, trials),
     )
     meter.reach(meter.total)
     for warning in result.warnings:
@@ -211,7 +212,7 @@ def _port(candidate: Candidate, curve: Curve, alone: Gain, together: Gain, last:
 
 
 def _warnings(before: Plan, trials: Trials) -> tuple[str, ...]:
-    used, found = [each for each in origins.times_used(before) if not each.duration.stated], []
+    used, found = origins.unstated(origins.times_used(before)), []
     unstated = {name: each.gpu for name, each in trials.candidates.items() if not each.gpu.stated}
     for origin in ("extrapolated", "estimated"):
         if names := [name for name, gpu in unstated.items() if gpu.origin == origin]:

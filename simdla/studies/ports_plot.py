@@ -53,15 +53,7 @@ def draw(ports: Ports) -> Figure:
     }
     if len(ports) > 1:
         entries["all ported, at the expected speeds"] = Line2D([], [], color=_TOGETHER, ls="--")
-    figure.legend(
-        list(entries.values()),
-        list(entries),
-        loc="outside lower center",
-        ncols=len(entries),
-        fontsize=style.FONT_SIZE,
-        labelcolor=style.INK,
-        frameon=False,
-    )
+    style.legend_below(figure, entries)
     return figure
 
 
@@ -94,7 +86,5 @@ def _panel(ax: Axes, port: Port) -> None:
     ax.set_xscale("log")
     ax.xaxis.set_major_formatter(lambda speed, _: f"{speed:g}×")
     ax.xaxis.set_minor_formatter(NullFormatter())
-    ax.set_xlabel(
-        "Speed on a GPU, over one core's", fontsize=style.FONT_SIZE + 0.5, color=style.INK
-    )
+    style.xlabel(ax, "Speed on a GPU, over one core's")
     style.title(ax, f"{style.label(port.kernel)} alone: {port.alone.verdict} ({port.origin})")

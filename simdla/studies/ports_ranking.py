@@ -83,7 +83,10 @@ class Gain:
 
 @dataclass(frozen=True, kw_only=True)
 class Port:
-    """One kernel's port. Its times are those of the shape on which it spends most."""
+    """What running one kernel on the GPUs would gain.
+
+    Its times are those of the shape on which it spends most.
+    """
 
     kernel: str
     tasks: int
@@ -134,9 +137,10 @@ class Port:
 
 
 class Ports:
-    """What `ports` returns: each `Port`, best first. Index it by kernel or by rank.
+    """The CPU-only kernels of a run, ranked by `ports`: a `Port` for each, best first.
 
-    Print it, or leave it last in a notebook's cell, for the ranking and the verdict.
+    Index it by kernel or by rank. Print it, or leave it last in a notebook's cell, for the ranking
+    and the verdict.
     """
 
     def __init__(
@@ -145,9 +149,9 @@ class Ports:
         makespan: float,
         found: Iterable[Port],
         together: Gain | None,
-        *,
         notes: tuple[str, ...],
         warnings: tuple[str, ...],
+        /,
     ) -> None:
         self._subject = subject
         self._ports = sorted(found, key=lambda port: -port.speedup)

@@ -12,7 +12,7 @@ from simdla.kernels import Call
 from simdla.results.setup import Setup
 from simdla.simulation import run
 from simdla.studies import sampling
-from simdla.timing.model import Duration
+from simdla.timing.model import Duration, scaled_first_call
 from simdla.timing.plan import Plan
 
 #: Each draw moves every kernel's mean time on each kind of device by up to this share.
@@ -121,9 +121,6 @@ def _fastest(plan: Plan, row: tuple[Duration | None, ...], device: str) -> Durat
 
 
 def _scaled(duration: Duration, factor: float) -> Duration:
-    seconds, first = duration.seconds * factor, duration.first_call
-    if first is not None:
-        # What a first call costs extra is set-up, which a faster kernel does not shorten.
-        extra = first - duration.seconds
-        first = seconds + extra if extra > 0 else first * factor
+    seconds = duration.seconds * factor
+    first = scaled_first_call(duration.first_call, duration.seconds, seconds)
     return replace(duration, seconds=seconds, std=duration.std * factor, first_call=first)

@@ -66,9 +66,12 @@ def repeat(
 
 
 class Repetition:
-    """What `repeat` returns. Times are seconds. It keeps no schedules, and can be pickled."""
+    """The makespans of one case under many seeds, from `repeat`, and their statistics.
 
-    def __init__(self, setup: Setup, seeds: tuple[int, ...], tally: _Tally) -> None:
+    Times are seconds. It keeps no schedules, so `result` simulates one again. It can be pickled.
+    """
+
+    def __init__(self, setup: Setup, seeds: tuple[int, ...], tally: _Tally, /) -> None:
         self._setup = setup
         self._seeds = seeds
         self._tally = tally
@@ -93,12 +96,12 @@ class Repetition:
 
     @property
     def seeds(self) -> tuple[int, ...]:
-        """Each run's seed."""
+        """Each run's seed, with which `simulate` gives that run again."""
         return self._seeds
 
     @property
     def makespans(self) -> tuple[float, ...]:
-        """Each run's makespan."""
+        """Each run's makespan, in the order of `seeds`."""
         return tuple(self._tally.makespans)
 
     @property
@@ -142,8 +145,8 @@ class Repetition:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """Sentences on what is a what-if in these runs, and on spreads that were replaced."""
-        return self._setup.notes
+        """Sentences on what is a what-if or an artefact, and on spreads that were replaced."""
+        return self._tally.notes
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -257,8 +260,11 @@ class _Tally:
         self.energies: list[float] = []
         self.on_gpus: Counter[str] = Counter()
         self.moved: Counter[str] = Counter()
+        self.notes: tuple[str, ...] = ()  # those of the first run
 
     def add(self, result: Result) -> None:
+        if not self.makespans:
+            self.notes = result.notes
         self.makespans.append(result.makespan)
         if result.energy is not None:
             self.energies.append(result.energy)

@@ -136,9 +136,9 @@ def _pauses(trace: Trace) -> Iterator[str]:
 
 
 class Replay:
-    """What `replay` returns: a recorded run beside its simulation. It can be pickled."""
+    """A recorded run beside its simulation, from `replay`. It can be pickled."""
 
-    def __init__(self, case: Case, result: Result) -> None:
+    def __init__(self, case: Case, result: Result, /) -> None:
         self._trace = case.trace
         self._doubts = case.doubts
         self._result = result

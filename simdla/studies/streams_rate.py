@@ -12,6 +12,7 @@ from typing import Any
 
 import simpy
 
+from simdla import limits
 from simdla.errors import SimdlaError, SimdlaWarning, whole_number
 from simdla.platform.model import Platform
 from simdla.scenarios.arrivals import Arrival, Mix, poisson_arrivals, weights_of
@@ -19,6 +20,7 @@ from simdla.scenarios.runtime import Runtime
 from simdla.schedulers.base import Scheduler
 from simdla.studies import sampling
 from simdla.studies.streams import Stream, checked_percentile, nearest_rank
+from simdla.timing.stated import parse_extended
 from simdla.units import format_seconds, parse_seconds
 
 #: The search stops when a rate that passes and one that fails are within this ratio.
@@ -29,7 +31,10 @@ _REACH = 20
 
 @dataclass(frozen=True)
 class HighestRate:
-    """What `highest_rate` returns, in jobs a second. 0 means that no rate meets the target."""
+    """The arrival rate that a machine sustains, in jobs a second, as `highest_rate` finds it.
+
+    A rate of 0 means that none meets the target. Print it for the rate, its spread and the notes.
+    """
 
     #: The answer for each stream of arrivals that was drawn.
     rates: tuple[float, ...]
@@ -78,7 +83,9 @@ def highest_rate(
     target = parse_seconds(latency, what="latency")
     percentile = checked_percentile(percentile)
     count, runs = whole_number("count", count, 30), whole_number("runs", runs, 1)
+    limits.check("runs", runs, "this study")
     weights = weights_of(graphs)
+    options["extended"] = parse_extended(options.get("extended"))  # once: it may be an iterator
 
     def start(run_seed: int) -> Runtime:
         return Runtime(simpy.Environment(), platform, scheduler, seed=run_seed, **options)

@@ -42,7 +42,7 @@ class Finding:
 
 @dataclass(frozen=True, repr=False)
 class Audit:
-    """The outcome of `simdla.audit`. Print it for a report."""
+    """What `audit` found impossible or doubtful in a machine's figures. Print it for a report."""
 
     #: The name of the platform.
     platform: str

@@ -183,11 +183,6 @@ class TimingModel:
         seconds = max(seconds, least)
         row = anchors[shape]
         growth = seconds / row.mean_s
-        first_call = row.first_call_s
-        if first_call is not None:
-            # What a first call costs extra is set-up, which does not grow with the tile.
-            extra = first_call - row.mean_s
-            first_call = seconds + extra if extra > 0 else first_call * growth
         origin: Origin = "interpolated" if between else "extrapolated"
         count = f"{len(anchors)} measured shapes, the nearest" if len(anchors) > 1 else "only"
         basis = f"{origin.capitalize()} from {count} {_sizes(shape)}.{_whose(row, call, unit)}"
@@ -198,7 +193,7 @@ class TimingModel:
             max(seconds / factor, least / _BOOST),
             seconds * factor,
             row.std_s * growth,
-            first_call,
+            scaled_first_call(row.first_call_s, row.mean_s, seconds),
             origin,
             basis,
             guess,
@@ -224,6 +219,17 @@ class TimingModel:
             if _holds(row, precision)
         ]
         return max(rates, default=0.0) or None
+
+
+def scaled_first_call(first_call: float | None, before: float, after: float) -> float | None:
+    """Return a first call's time once the mean has gone from `before` to `after`.
+
+    What it costs extra is set-up, which stays the same for a larger tile or a faster kernel.
+    """
+    if first_call is None:
+        return None
+    extra = first_call - before
+    return after + extra if extra > 0 else first_call * (after / before)
 
 
 def _holds(row: Timing, precision: str) -> bool:

@@ -21,6 +21,7 @@ def upward_ranks(
 
     A task counts with its mean time over the workers that may run it, and transfers do not
     count. Commuting tasks count as a chain in submission order. For `Graph.with_priorities`.
+    The options and the errors are those of `simulate`.
     """
     plan = make_plan(graph, platform, forcegpu=forcegpu, extended=extended)
     means = [fmean(each.seconds for each in row if each) for row in plan.durations]

@@ -59,7 +59,7 @@ def _draw_split(ax: Axes, result: Result, tasks: pd.DataFrame, kernels: list[str
     ax.tick_params(axis="y", length=0)
     ax.set(xlim=(0, 1), ylim=(max(len(kernels), 1) - 0.5, -0.5))
     ax.xaxis.set_major_formatter(PercentFormatter(1))
-    ax.set_xlabel("Share of the kernel's tasks", fontsize=style.FONT_SIZE + 0.5, color=style.INK)
+    style.xlabel(ax, "Share of the kernel's tasks")
     entries = [style.swatch(c, f"on {d.upper()}s") for d, c in style.DEVICE_COLOURS.items()]
     style.legend(ax, entries, left=1.08)
 

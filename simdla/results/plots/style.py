@@ -165,6 +165,10 @@ def tidy(ax: Axes, ylabel: str = "") -> None:
     ax.set_ylabel(ylabel, fontsize=FONT_SIZE + 0.5, color=INK, **PLAIN)
 
 
+def xlabel(ax: Axes, text: str) -> None:
+    ax.set_xlabel(text, fontsize=FONT_SIZE + 0.5, color=INK, **PLAIN)
+
+
 def title(ax: Axes, text: str) -> None:
     ax.set_title(text, loc="left", fontsize=FONT_SIZE + 2, color=INK, **PLAIN)
 
@@ -200,6 +204,19 @@ def legend(ax: Axes, entries: Sequence[Entry], *, left: float = 1.01) -> None:
         text.set(text=label(words), color=INK, **PLAIN)
 
 
+def legend_below(figure: Figure, entries: Mapping[str, Artist]) -> None:
+    """Put one row of legend under all the axes of a figure."""
+    figure.legend(
+        list(entries.values()),
+        list(entries),
+        loc="outside lower center",
+        ncols=len(entries),
+        fontsize=FONT_SIZE,
+        labelcolor=INK,
+        frameon=False,
+    )
+
+
 def time_axis(ax: Axes, shown: Window) -> None:
     """Make x the time. Data stay in seconds, and only the labels are in the unit that suits."""
     units = (("s", 1.0), ("ms", 1e3), ("µs", 1e6))
@@ -207,4 +224,4 @@ def time_axis(ax: Axes, shown: Window) -> None:
     ax.set_xlim(*shown)
     ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
     ax.xaxis.set_major_formatter(lambda seconds, _: f"{seconds * factor:.12g}")
-    ax.set_xlabel(f"Time ({unit})", fontsize=FONT_SIZE + 0.5, color=INK, **PLAIN)
+    xlabel(ax, f"Time ({unit})")

@@ -7,6 +7,7 @@ from typing import Any
 
 from simdla.platform.model import Platform
 from simdla.results import origins
+from simdla.results.energy import gflops_per_watt
 from simdla.results.result import Result
 from simdla.studies.entrants import label_of
 from simdla.studies.planning.machines import Offer
@@ -25,7 +26,9 @@ class Candidate:
     For a mix, times, cost and energy are sums over the problems, each times its weight.
     """
 
-    def __init__(self, offer: Offer, problems: Sequence[Problem], trials: Sequence[Trial]) -> None:
+    def __init__(
+        self, offer: Offer, problems: Sequence[Problem], trials: Sequence[Trial], /
+    ) -> None:
         self._offer = offer
         self._weights = [problem.weight for problem in problems]
         self._results = tuple(trial.result() for trial in trials)
@@ -56,17 +59,17 @@ class Candidate:
 
     @property
     def makespan_low(self) -> float:
-        """The same, with each unmeasured time at the low end of its range."""
+        """`makespan` with each unmeasured time at the low end of its range."""
         return self._total(each.makespan_low for each in self._results)
 
     @property
     def makespan_high(self) -> float:
-        """The same, with each unmeasured time at the high end of its range."""
+        """`makespan` with each unmeasured time at the high end of its range."""
         return self._total(each.makespan_high for each in self._results)
 
     @property
     def price_per_hour(self) -> float | None:
-        """The machine's price; None if unknown."""
+        """The price of the machine's workers and driver cores; None if unknown."""
         return self.platform.price_per_hour
 
     @property
@@ -76,7 +79,7 @@ class Candidate:
 
     @property
     def energy(self) -> float | None:
-        """In joules; None if unknown."""
+        """The joules of its runs; None if a power is unknown."""
         return self._known_total([each.energy for each in self._results])
 
     @property
@@ -105,7 +108,7 @@ class Candidate:
             "gflops": flops / seconds / 1e9 if seconds else 0.0,
             **totals,
             "energy_j": joules,
-            "gflops_per_watt": flops / joules / 1e9 if joules else None,
+            "gflops_per_watt": gflops_per_watt(flops, joules),
             "cost": self.cost,
             "price_per_hour": self.price_per_hour,
             **{k: list(dict.fromkeys(x for run in runs for x in run[k])) for k in _JOINED_KEYS},

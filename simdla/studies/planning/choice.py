@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from simdla import text
 from simdla.platform.power import Ratings
+from simdla.results.energy import format_joules
 from simdla.studies.planning.candidate import Candidate
 from simdla.studies.planning.problems import Problem
 from simdla.units import format_seconds
@@ -28,10 +29,12 @@ _MOST_REASONS = 5
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class MachineChoice:
-    """What `plan` returns. `print` it for the answer in words."""
+    """The machine that `plan` chose, and the Pareto front. Print it for the answer in words."""
 
     problems: tuple[Problem, ...]
+    #: What was minimised: "price", "cost", "energy" or "time".
     objective: str
+    #: In seconds, and as a price per hour; None where none was set.
     deadline: float | None
     budget: float | None
     #: The machine to choose; None if none qualifies.
@@ -265,7 +268,4 @@ def _money(amount: float | None) -> str:
 
 
 def _joules(joules: float | None) -> str:
-    if joules is None:
-        return "unknown"
-    unit, size = next((u, s) for u, s in (("MJ", 1e6), ("kJ", 1e3), ("J", 0)) if joules >= s)
-    return f"{joules / (size or 1):.4g} {unit}"
+    return "unknown" if joules is None else format_joules(joules)

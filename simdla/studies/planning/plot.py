@@ -27,7 +27,7 @@ def figure(choice: MachineChoice) -> Figure:
     ax = picture.add_subplot()
     style.tidy(ax, _LABELS[choice._axis] + " (GPUs alone)" * _partial(choice))
     style.title(ax, "; ".join(style.label(problem.name, 40) for problem in choice.problems[:3]))
-    ax.set_xlabel("Time (s)", fontsize=style.FONT_SIZE + 0.5, color=style.INK)
+    style.xlabel(ax, "Time (s)")
     front = choice.front
     heights = [_height(choice, each) for each in front]
     ax.plot([e.makespan for e in front], heights, drawstyle="steps-pre", color=style.FAINT)
@@ -49,10 +49,10 @@ def figure(choice: MachineChoice) -> Figure:
     times = [each.makespan for each in drawn]
     if choice.deadline is not None:
         times.append(choice.deadline)
-        line = ax.axvline(choice.deadline, color=style.INK, linestyle="--", linewidth=0.8)
+        line = ax.axvline(choice.deadline, color=style.INK, linestyle="--", linewidth=0.8, zorder=1)
         entries.append((line, "deadline"))
     if choice.budget is not None and choice._axis == "price":
-        line = ax.axhline(choice.budget, color=style.INK, linestyle=":", linewidth=0.8)
+        line = ax.axhline(choice.budget, color=style.INK, linestyle=":", linewidth=0.8, zorder=1)
         entries.append((line, "budget"))
     if max(times) > _WIDE * min(times) > 0:
         ax.set_xscale("log")
@@ -90,6 +90,9 @@ def _name(ax: Axes, points: list[tuple[float, float, str]]) -> None:
                     va="bottom",
                     fontsize=size,
                     color=style.INK,
+                    # A label hides the deadline's line, but no machine's point or range.
+                    bbox={"facecolor": "white", "linewidth": 0, "pad": 0.5},
+                    zorder=1.5,
                     arrowprops={**_LEADER, "relpos": (int(not right), 0.5)},
                     **style.PLAIN,
                 )
