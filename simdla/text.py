@@ -1,4 +1,4 @@
-"""Rows of text laid out as a table, for the terminal and for `str()`."""
+"""Tables, counts and lists of names as text, for the terminal, messages and `str()`."""
 
 from __future__ import annotations
 
@@ -22,3 +22,15 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def counted(count: int, noun: str) -> str:
+    """Return "1 GPU" or "2 GPUs"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def listed(names: Iterable[str], most: int = 12) -> str:
+    """Return the first few distinct names, for a message. Those of a set are sorted."""
+    distinct = sorted(names) if isinstance(names, set) else list(dict.fromkeys(names))
+    more = len(distinct) - most
+    return ", ".join(distinct[:most]) + (f" and {more} more" if more > 0 else "")

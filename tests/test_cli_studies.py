@@ -129,6 +129,11 @@ def test_outputs_are_checked_before_the_graph_is_built(refused, rest, message):
     assert message in refused(f"{RUN} -n 99999999999 {rest}")
 
 
+def test_no_output_replaces_a_calibration_of_another_name(refused):
+    simdla.save_platform(PLATFORM, "box.toml", calibration_path="times.csv")
+    assert "also an input" in refused("run potrf -n 4 -b 2 -p box.toml --trace times.csv")
+
+
 def test_priorities(cli, cli_json):
     ranks = simdla.upward_ranks(GRAPH, PLATFORM, forcegpu=True)
     for name, values in {"upward-rank": ranks, "none": [0] * len(GRAPH)}.items():

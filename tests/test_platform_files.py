@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from simdla.errors import SimdlaError, SimdlaWarning
-from simdla.formats.calibration_csv import read_calibration, write_calibration
+from simdla.formats.calibration_csv import format_calibration, read_calibration
+from simdla.formats.files import write_text
 from simdla.formats.platform_toml import bundled_platforms, load_platform, save_platform
 from simdla.platform.model import (
     Cores,
@@ -186,7 +187,7 @@ def test_a_slip_for_a_known_kernel_warns(table, slip):
 def test_a_data_frame_of_timings_reads_back(tmp_path, table):
     platform = load_platform("sirocco-v100")
     assert table(platform.timings.to_csv()) == platform.calibration
-    write_calibration(platform.calibration, tmp_path / "t.csv.gz")
+    write_text(tmp_path / "t.csv.gz", format_calibration(platform.calibration))
     assert read_calibration(tmp_path / "t.csv.gz") == platform.calibration
 
 

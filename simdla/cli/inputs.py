@@ -14,7 +14,7 @@ from simdla.cli.options import Option, Values
 from simdla.errors import SimdlaError, real_number
 from simdla.formats.exports import load_graph
 from simdla.formats.files import as_path
-from simdla.formats.platform_toml import load_platform
+from simdla.formats.platform_toml import calibration_of, load_platform
 from simdla.formats.prices import load_prices
 from simdla.graph import Graph
 from simdla.kernels.model import ELEMENT_BYTES
@@ -30,7 +30,7 @@ _KNOWN_AS = {"cholesky": "potrf", "lu": "getrf_nopiv", "getrf": "getrf_nopiv", "
 def source(op: str, values: Values) -> Callable[[], Graph]:
     """Return what builds or loads the graph. That can be slow, so it is left until last."""
     _priorities(values)
-    if not _is_file(op):
+    if not is_graph_file(op):
         return partial(graph, algorithm(op), values)
     if unwanted := [each.flag for each in options.GRAPH if values[each.name] is not None]:
         raise SimdlaError(
@@ -135,22 +135,22 @@ def files(op: str, words: Iterable[str], values: Values) -> list[str]:
     """Return the files that a command reads, so that it writes over none."""
     paths = [
         op,
-        values["placement"],
+        values.get("placement"),
         values.get("gpu_model"),
         values.get("prices"),
         *(policies.split(word)[0] for word in words),
     ]
     if values["platform"] is not None and (toml := as_path(values["platform"])).is_file():
-        paths += [str(toml), str(toml.with_suffix(".csv"))]
+        paths += [str(toml), str(calibration_of(toml) or toml.with_suffix(".csv"))]
     return [path for path in paths if path is not None and as_path(path).is_file()]
 
 
 def echoed(op: str, values: Values) -> dict[str, str]:
     """Return, for --json, those inputs that were given and that a result does not know."""
     found = {
-        "graph_file": op if _is_file(op) else None,
+        "graph_file": op if is_graph_file(op) else None,
         "priorities": _priorities(values),
-        "placement": values["placement"],
+        "placement": values.get("placement"),
     }
     return {key: value for key, value in found.items() if value is not None}
 
@@ -167,8 +167,8 @@ def notes(field: Iterable[Scheduler], values: Values) -> list[str]:
     return [f"--priorities changes nothing under {', '.join(deaf)}, where the graph's go unused."]
 
 
-def _is_file(op: str) -> bool:
-    """No algorithm's name has a dot or a slash."""
+def is_graph_file(op: str) -> bool:
+    """Whether OP is a saved graph. No algorithm's name has a dot or a slash."""
     return "." in op or "/" in op or os.sep in op
 
 

@@ -11,7 +11,7 @@ from typing import TypeVar
 from simdla import limits
 from simdla.cli.options import Option
 from simdla.errors import SimdlaError
-from simdla.units import parse_size
+from simdla.units import parse_rate, parse_size
 
 T = TypeVar("T")
 
@@ -66,7 +66,8 @@ def _range(text: str, what: str) -> list[str]:
     numbers, unit = [Decimal(each[1]) for each in matches], matches[0][2]
     if len(units) > 1:
         unit = "B/s" if unit.endswith("/s") else ""
-        numbers = [Decimal(parse_size(each[0].removesuffix("/s"), what=what)) for each in matches]
+        parse = parse_rate if unit else parse_size
+        numbers = [Decimal(parse(each[0], what=what)) for each in matches]
     start, stop, step = [*numbers, Decimal(1)][:3]
     if step == 0 or (stop - start) / step < 0:
         raise SimdlaError(

@@ -1,4 +1,4 @@
-"""The options that describe a simulation, in groups that commands share.
+"""The options that several commands share, in groups.
 
 An option's `name` is the library's keyword and the key in `--json`. None has a default of its
 own: what was not typed is not passed on, so the library's default applies.
@@ -19,7 +19,7 @@ Values = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Option:
-    """One input of a simulation. Its value is checked by the library, not here."""
+    """One input of a command. Its value is checked by the library, not here."""
 
     name: str
     #: Its spellings, separated by spaces.
@@ -108,6 +108,20 @@ RUNTIME = (
 
 NOISE = Option("noise", "--noise", bool, "", "Draw each task's time from its timing's spread.")
 RUNS = Option("runs", "--runs", int, "COUNT", "Report the mean and range of this many runs.")
+
+#: How `import` and `audit` read another tool's files.
+SOURCE = (
+    Option("host", "--host", str, "NAME", "The machine to read, if SOURCE has several."),
+    Option("gpu_model", "--gpu-model", str, "NAME", "Its GPUs' name in 'simdla list gpus'."),
+)
+
+#: How `calibrate` and `bench` load the machine, and add to a platform.
+MEASURING = (
+    Option("cpus", "-t --cpus --threads", int, "COUNT", "Workers to load. Default: usable cores."),
+    Option("platform", "-p --platform", str, "NAME|FILE", "A platform to start from."),
+    Option("replace", "--replace", bool, "", "Replace timings that exist, instead of pooling."),
+    Option("force", "--force", bool, "", "Add to a platform that seems to be another machine's."),
+)
 # fmt: on
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")

@@ -10,6 +10,7 @@ import math
 import sys
 from collections.abc import Iterable
 
+from simdla.text import counted as counted
 from simdla.text import table as table
 
 _ERROR_HANDLER = "simdla.plain"
@@ -49,11 +50,6 @@ def notes(sentences: Iterable[str]) -> None:
 def data_only() -> contextlib.AbstractContextManager[object]:
     """Meanwhile, what a user's scheduler prints goes to standard error, clear of the data."""
     return contextlib.redirect_stdout(sys.stderr)
-
-
-def counted(count: int, noun: str) -> str:
-    """Return "1 GPU" or "2 GPUs"."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def figure(number: float) -> str:

@@ -16,6 +16,7 @@ from simdla.formats.placement_csv import read_placement
 from simdla.formats.policy_file import described, load_policy
 from simdla.graph import Graph
 from simdla.platform.model import Platform
+from simdla.results.setup import default_scheduler
 from simdla.schedulers import Fixed, Scheduler
 from simdla.schedulers.base import class_parameters
 
@@ -25,6 +26,19 @@ _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0
 
 #: A scheduler's class, and the keywords to make it with.
 Recipe = tuple[type[Scheduler], dict[str, Any]]
+
+
+def chosen(values: Values, platform: Platform) -> str:
+    """Return the word after -s, or else the name of the platform's default scheduler."""
+    word: str | None = values["scheduler"]
+    return default_scheduler(platform) if word is None else word
+
+
+def expanded(words: Sequence[str]) -> list[str]:
+    """Return one word per scheduler: "all" stands for the built-in ones not otherwise named."""
+    named = {word.lower() for word in words}
+    rest = [name for name in schedulers.names() if name not in named]
+    return [each for word in words for each in (rest if word.lower() == "all" else [word])]
 
 
 def recipes(words: Sequence[str], values: Values) -> list[Recipe]:
@@ -73,6 +87,7 @@ def split(word: str) -> tuple[str | None, str | None]:
 
 
 def is_built_in(kind: type[Scheduler]) -> bool:
+    """Whether a scheduler is one of simdla's, and not a user's."""
     return kind.__module__.startswith("simdla.")
 
 
@@ -111,13 +126,13 @@ def _apply(setting: str, found: list[Recipe]) -> None:
     owner, _, key = target.rpartition(".")
     if not key or not equals:
         raise SimdlaError(f"--sched-param takes KEY=VALUE, such as beta=2, not {setting!r}.")
-    chosen = [each for each in found if owner.lower() in ("", each[0].name.lower())]
-    if not chosen:
+    meant = [each for each in found if owner.lower() in ("", each[0].name.lower())]
+    if not meant:
         raise unknown_name("scheduler in --sched-param", owner, [kind.name for kind, _ in found])
-    takers = [each for each in chosen if key in _COMMON or key in parameters(each[0])]
+    takers = [each for each in meant if key in _COMMON or key in parameters(each[0])]
     if not takers:
-        valid = dict.fromkeys(name for kind, _ in chosen for name in parameters(kind))
-        whose = " or ".join(kind.name for kind, _ in chosen)
+        valid = dict.fromkeys(name for kind, _ in meant for name in parameters(kind))
+        whose = " or ".join(kind.name for kind, _ in meant)
         raise unknown_name(f"parameter of {whose}", key, [*valid, *_COMMON])
     for kind, keywords in takers:
         if key in keywords:

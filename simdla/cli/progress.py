@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -12,10 +13,11 @@ _REDRAW_S = 0.1
 
 
 @contextmanager
-def bar(noun: str = "runs") -> Iterator[Callable[[int, int], None]]:
+def bar(noun: str = "runs", *, per: int = 1) -> Iterator[Callable[[int, int], None]]:
     """Yield a function of (done, total) that draws on standard error, if that is a terminal.
 
-    The bar is wiped however the work ends, so that an answer or an error stands alone.
+    It shows `per` of them as one `noun`. The bar is wiped however the work ends, so that an answer
+    or an error stands alone.
     """
     stream, began = sys.stderr, time.monotonic()
     shown = stream is not None and stream.isatty()
@@ -23,7 +25,7 @@ def bar(noun: str = "runs") -> Iterator[Callable[[int, int], None]]:
 
     def update(done: int, total: int) -> None:
         nonlocal width, drawn
-        now = time.monotonic()
+        now, done, total = time.monotonic(), math.ceil(done / per), math.ceil(total / per)
         if not shown or not done or (width and now - drawn < _REDRAW_S):
             return
         minutes, seconds = divmod(round((now - began) * (total - done) / done), 60)

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from simdla.cli import inputs, lists, options, policies
-from simdla.cli.commands.run import check_runs
 from simdla.cli.options import Values
+from simdla.cli.runs import check_runs
 from simdla.errors import SimdlaError, unknown_name
 from simdla.formats.files import as_path
 from simdla.formats.platform_toml import load_platform

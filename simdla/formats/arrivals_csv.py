@@ -14,6 +14,8 @@ from simdla.formats.tables import Row, read_table
 from simdla.graph import Graph
 from simdla.scenarios.arrivals import Arrival
 
+VERSION = 1
+
 _NUMBERS = ("n", "nb", "m", "k", "nrhs", "ib", "domain")
 _WORDS = ("precision", "uplo", "side")
 _COLUMNS = ("time_s", "time", "op", *_NUMBERS, *_WORDS, "name", "priority", "format_version")
@@ -26,7 +28,8 @@ def load_arrivals(path: PathLike, graphs: Mapping[str, Graph] | None = None) -> 
 
     A row has `time_s` (or `time`) and `op`: a key of `graphs`, or else an algorithm, whose
     arguments (`n`, `nb`, ...) are further columns. `name` and `priority` are optional. Times are
-    seconds, or ISO dates and times; those, and Unix times, count from the earliest.
+    seconds, or ISO dates and times; those, and Unix times, count from the earliest. Raises
+    `SimdlaError` with the line at fault.
     """
     if not isinstance(graphs, Mapping | None):
         raise SimdlaError(f"graphs must map names to graphs, not {graphs!r}.")
@@ -38,8 +41,7 @@ def load_arrivals(path: PathLike, graphs: Mapping[str, Graph] | None = None) -> 
     built: dict[object, Graph] = {}
     arrivals = []
     for row, time in zip(table.rows, _times(table.rows, clocks[0]), strict=True):
-        if row.integer("format_version") not in (None, 1):
-            raise row.error("only format_version 1 can be read. Upgrade simdla.")
+        row.check_version(VERSION)
         sizes = {column: row.integer(column) for column in _NUMBERS}
         cells = {**sizes, **{column: row.text(column).lower() or None for column in _WORDS}}
         given = {column: value for column, value in cells.items() if value is not None}

@@ -4,22 +4,20 @@ from __future__ import annotations
 
 import difflib
 import functools
-import re
 import unicodedata
 import warnings
 from collections.abc import Iterable
 from typing import Any
 
 from simdla.errors import SimdlaError, SimdlaWarning
-from simdla.formats.files import PathLike, check_version, read_text, write_text
-from simdla.formats.tables import Row, Verbatim, format_table, parse_table
+from simdla.formats.files import PathLike
+from simdla.formats.tables import Row, Verbatim, format_table, parse_table, read_versioned
 from simdla.kernels import catalogue
 from simdla.kernels.attributes import FIELDS, WHOLE, Attributes
 from simdla.kernels.model import ELEMENT_BYTES, Shape
 from simdla.timing.table import COLUMNS, Timing, cell, columns_of
 
 VERSION = 1
-_VERSION_LINE = re.compile(r"simdla calibration\W+version\W+(\d{1,9})", re.IGNORECASE)
 _REQUIRED = ("kernel", "device", "mean_s")
 _SIZES = ("nb", *Shape._fields)
 _ANY_PRECISION = "any"
@@ -28,10 +26,7 @@ _NO_FEATURES = "()"
 
 def read_calibration(path: PathLike) -> tuple[Timing, ...]:
     """Return a calibration CSV's rows, in order, or raise `SimdlaError` with the line at fault."""
-    text = read_text(path)
-    # Before the header is looked for, since a later version may have other columns.
-    if version := _VERSION_LINE.search(text, 0, 4096):
-        check_version(path, int(version[1]), VERSION)
+    text = read_versioned(path, "calibration", VERSION)
     table = parse_table(text, str(path), columns=(*COLUMNS, *FIELDS), required=_REQUIRED)
     timings = []
     lines: dict[object, int] = {}
@@ -50,11 +45,6 @@ def format_calibration(calibration: Iterable[Timing], *, comments: Iterable[str]
     rows = tuple(calibration)
     columns = columns_of(rows)
     return format_table(columns, (_cells(row, columns) for row in rows), comments=heading)
-
-
-def write_calibration(calibration: Iterable[Timing], path: PathLike) -> None:
-    """Write a calibration CSV, whole or not at all."""
-    write_text(path, format_calibration(calibration))
 
 
 def _timing(row: Row, *, has_precision: bool) -> Timing:

@@ -28,7 +28,10 @@ class Reading(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Region:
-    """What was counted over one stretch of a program. A figure that is unknown is None."""
+    """What was counted over one stretch of a program. A figure that is unknown is None.
+
+    It comes from `read_counters` or `Counters`, can be pickled, and prints as a table.
+    """
 
     name: str
     #: The file that it was read from, and its place there. Each is None where it does not apply.
@@ -37,15 +40,20 @@ class Region:
     thread: str | None = None
     cpu: str | None = None
     cgroup: str | None = None
+    #: With `perf stat -I`, when its interval ended.
     interval_end_s: float | None = None
+    #: Elapsed seconds, and those spent on a processor.
     real_time_s: float | None = None
     process_time_s: float | None = None
+    #: Flops in double and in single precision.
     dp_flops: int | None = None
     sp_flops: int | None = None
     #: The total: from an event that counts it, or from both precisions.
     flops: int | None = None
+    #: What the caller of `Counters` said that the work is.
     declared_flops: float | None = None
     fp_instructions: int | None = None
+    #: Instructions per core cycle.
     ipc: float | None = None
     #: The vector widths left out of a precision that has a number, which may thus be too low.
     missing_widths: tuple[str, ...] = ()
@@ -84,12 +92,12 @@ class Region:
 
     @property
     def dp_mflops(self) -> float | None:
-        """The rate of the double-precision flops alone."""
+        """Millions of double-precision flops per second of real time."""
         return self._rate(self.dp_flops)
 
     @property
     def sp_mflops(self) -> float | None:
-        """The rate of the single-precision flops alone."""
+        """Millions of single-precision flops per second of real time."""
         return self._rate(self.sp_flops)
 
     def to_dict(self) -> dict[str, Any]:

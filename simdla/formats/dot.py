@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import io
 
-from simdla.formats import labels
+from simdla.formats.colours import kernel_colours
 from simdla.graph import Graph
 from simdla.graph.flow import JOIN, Flow
+from simdla.text import printable
 
 
 def text(graph: Graph) -> str:
     """Return a digraph with a box per task. A point stands for many-to-many dependencies."""
     flow = graph._flow
-    colours = labels.kernel_colours(graph)
+    colours = kernel_colours(graph)
     kernels = [_escaped(call.name) for call in flow.calls]
     tiles = [_escaped(name) for name in flow.tile_names]
     out = io.StringIO()
@@ -55,4 +56,4 @@ def _edges(flow: Flow) -> list[str]:
 
 def _escaped(name: str) -> str:
     """Graphviz reads both backslash escapes and HTML entities in a label."""
-    return labels.printable(name).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
+    return printable(name).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")

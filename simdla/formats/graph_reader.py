@@ -92,7 +92,7 @@ class _Reader:
     def graph(self) -> Graph:
         document = self._document
         parameters = _scalars(document, "parameters")
-        flops = _number("flops", document["flops"]) if "flops" in document else None
+        flops = real_number("flops", document["flops"]) if "flops" in document else None
         steps = _get(document, "steps", list)
         tasks = sum(isinstance(step, dict) and "call" in step for step in steps)
         limits.check("tasks", tasks, "steps")
@@ -144,7 +144,7 @@ class _Reader:
             raise SimdlaError(f"args cannot hold {reserved[0]!r}. Move it up, or rename it.")
         sizes = {dim: _size(dim, entry[dim]) for dim in _SIZES if dim in entry}
         call = kernel(entry.get("precision", "d"), **sizes, **args)
-        stated = {key: _number(key, entry[key]) for key in ("flops", "bytes") if key in entry}
+        stated = {key: real_number(key, entry[key]) for key in ("flops", "bytes") if key in entry}
         for key, value in stated.items():
             # A kernel whose cost is one number leaves each call free to state its own.
             is_bound = callable(getattr(kernel, key)) or kernel in self._replacements.values()
@@ -232,7 +232,7 @@ def _each(parent: _Entry, key: str, read_entry: Callable[[_Entry], object]) -> N
 
 def _formula(name: str, kernel: _Entry, key: str) -> float | StoredFormula:
     if not isinstance(kernel[key], list):
-        return _number(key, kernel[key])
+        return real_number(key, kernel[key])
     samples: dict[tuple[str, Shape], Sample] = {}
 
     def read_sample(entry: _Entry) -> None:
@@ -246,7 +246,7 @@ def _formula(name: str, kernel: _Entry, key: str) -> float | StoredFormula:
         powers = tuple(given.get(dim, 0) for dim in Shape._fields)
         if not all(type(power) in (int, float) and abs(power) < 1e6 for power in powers):
             raise SimdlaError(f"powers must be small numbers, not {given!r:.80}.")
-        value = _number("value", entry["value"])
+        value = real_number("value", entry["value"])
         samples[precision, shape] = Sample(precision, shape, value, powers)
 
     _each(kernel, key, read_sample)
@@ -280,13 +280,6 @@ def _scalars(entry: _Entry, key: str) -> _Entry:
         if not (isinstance(value, str | int) or (type(value) is float and math.isfinite(value))):
             raise SimdlaError(f"{key}: {name} must be text or a finite number, not {value!r:.80}.")
     return values
-
-
-def _number(what: str, value: object) -> float:
-    try:
-        return real_number(what, value)
-    except OverflowError:
-        raise SimdlaError(f"{what} is too large. Check the number.") from None
 
 
 def _size(what: str, value: object) -> int:

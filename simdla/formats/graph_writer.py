@@ -14,7 +14,7 @@ from simdla import _gc
 from simdla.errors import SimdlaError
 from simdla.formats.stored_costs import samples_of
 from simdla.graph import Graph
-from simdla.graph.builder import _HUGE
+from simdla.graph.builder import HUGE
 from simdla.graph.flow import FLUSH, JOIN, SCRATCH, Flow, Recorder
 from simdla.kernels import Access, Call, Kernel, Shape, Traffic, find
 from simdla.kernels.attributes import MOVES
@@ -173,7 +173,7 @@ def _steps(flow: Flow, call_ids: list[str]) -> Iterator[str]:
 
 
 def _window(low: int, high: int) -> str:
-    return _dumps({"window": None} if low == _HUGE else {"window": high, "low": low})
+    return _dumps({"window": None} if low == HUGE else {"window": high, "low": low})
 
 
 def _explicit_dependencies(flow: Flow) -> dict[int, list[int]]:

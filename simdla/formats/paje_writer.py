@@ -10,8 +10,10 @@ from operator import itemgetter
 
 import pandas as pd
 
-from simdla.formats import labels, timeline
+from simdla.formats import timeline
+from simdla.formats.colours import kernel_colours
 from simdla.results.result import Result
+from simdla.text import printable
 
 _VERSION = 1
 
@@ -59,7 +61,7 @@ def text(result: Result) -> str:
         out.write("%EndEventDef\n")
     out.write(_TYPES)
 
-    colours = labels.kernel_colours(result.graph)
+    colours = kernel_colours(result.graph)
     prefix = "k"
     while any(kernel.startswith(prefix) for kernel in colours):
         prefix += "_"  # readers look up aliases and names together
@@ -136,5 +138,5 @@ def _variable(container_and_type: str, levels: pd.DataFrame) -> Iterator[_Event]
 
 def _quoted(name: str) -> str:
     """Paje has no escapes, so what would end a string or start a comment is spelled out."""
-    spelled = labels.printable(name.replace("\\", "\\\\"))
+    spelled = printable(name.replace("\\", "\\\\"))
     return '"' + spelled.replace('"', "\\x22").replace("#", "\\x23") + '"'

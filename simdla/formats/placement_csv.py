@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import re
-
 from simdla.errors import SimdlaError, unknown_name
-from simdla.formats.files import PathLike, check_version, read_text
-from simdla.formats.tables import Row, parse_table
+from simdla.formats.files import PathLike
+from simdla.formats.tables import Row, parse_table, read_versioned
 from simdla.graph import Graph
 from simdla.platform.model import Platform
 
 VERSION = 1
-_VERSION_LINE = re.compile(r"simdla placement\W+version\W+(\d{1,9})", re.IGNORECASE)
 _REQUIRED = ("task", "worker")
 #: The rest of a task table. Only `kernel` is read, to catch the table of another graph.
 _OTHERS = (
@@ -26,9 +23,7 @@ def read_placement(path: PathLike, graph: Graph, platform: Platform) -> list[str
     The file may also give a worker by its number. Raises `SimdlaError`, with the line, unless
     every task of the graph has exactly one row, naming a worker of the platform.
     """
-    text = read_text(path)
-    if version := _VERSION_LINE.search(text, 0, 4096):
-        check_version(path, int(version[1]), VERSION)
+    text = read_versioned(path, "placement", VERSION)
     table = parse_table(text, str(path), columns=(*_REQUIRED, *_OTHERS), required=_REQUIRED)
     workers = platform._machine().workers
     names = [worker.name for worker in workers]

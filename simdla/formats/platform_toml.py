@@ -47,7 +47,7 @@ _EXPECTED = ("expected_bandwidth", "expected_latency")
 
 
 def bundled_platforms() -> tuple[str, ...]:
-    """Return the names of the platforms that ship with simdla."""
+    """Return the names of the platforms that ship with simdla, sorted, for `load_platform`."""
     files = _bundled.folder("platforms").glob("*.toml")
     return tuple(sorted(file.stem for file in files if file.name != catalogue.FILE_NAME))
 
@@ -85,7 +85,8 @@ def save_platform(
     """Write a platform's TOML and its calibration CSV: both, or neither.
 
     The CSV goes beside the TOML, under its name, unless `calibration_path` is given; the TOML
-    refers to it by a relative path. A platform without timings has no CSV.
+    refers to it by a relative path. A platform without timings has no CSV. Files of those names
+    are replaced. Raises `SimdlaError` if either cannot be written.
     """
     if not isinstance(platform, Platform):
         raise SimdlaError(f"save_platform takes a Platform and then a path, not {platform!r}.")
@@ -103,6 +104,14 @@ def save_platform(
         files[table] = format_calibration(platform.calibration, comments=comments)
     files[path] = _format(platform, reference)
     write_files(files)
+
+
+def calibration_of(path: Path) -> Path | None:
+    """Return the CSV that a platform's file refers to; None if there is none, or no such file."""
+    with contextlib.suppress(SimdlaError, ValueError, RecursionError):
+        document = {key.lower(): value for key, value in parse_toml(read_text(path)).items()}
+        return path.parent / as_path(document.get("calibration"))
+    return None
 
 
 def _locate(name_or_path: PathLike) -> Path:

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from simdla.errors import SimdlaError
 from simdla.formats.calibration_csv import format_calibration
-from simdla.formats.files import as_path, read_text, write_files
-from simdla.formats.platform_toml import format_roofline, save_platform
+from simdla.formats.files import read_text, write_files
+from simdla.formats.platform_toml import calibration_of, format_roofline, save_platform
 from simdla.platform.model import Platform
 
 _HARDWARE = {"gpus": "gpu_devices", "links": "links", "routes": "routes"}
@@ -26,9 +26,8 @@ def table_of(path: Path) -> Path:
 
     Raises `SimdlaError` if that would be a file that has nothing to do with it.
     """
-    reference = _reference(read_text(path)) if os.path.isfile(path) else None  # noqa: PTH113
-    if reference is not None:
-        return path.parent / as_path(reference)
+    if table := calibration_of(path):
+        return table
     table = path.with_suffix(".csv")
     if os.path.lexists(table):
         raise SimdlaError(
@@ -44,7 +43,7 @@ def update_platform(stored: Platform | None, platform: Platform, path: Path, tab
     If the two differ only in timings, in the roofline and in a first set of GPUs, the rest of the
     TOML's text is kept, with its comments.
     """
-    text = None if stored is None else _extended(read_text(path), stored, platform, table.name)
+    text = None if stored is None else _extended(path, stored, platform, table.name)
     if text is None:
         save_platform(platform, path, calibration_path=table)
         return
@@ -56,8 +55,8 @@ def update_platform(stored: Platform | None, platform: Platform, path: Path, tab
     write_files(files if text == read_text(path) else files | {path: text})
 
 
-def _extended(text: str, stored: Platform, platform: Platform, table: str) -> str | None:
-    """Return the text with what `platform` adds to `stored`, or None if adding is not enough."""
+def _extended(path: Path, stored: Platform, platform: Platform, table: str) -> str | None:
+    """Return the file's text with what `platform` adds to `stored`, or None if that is too much."""
     import tomli_w
 
     added = {
@@ -68,12 +67,13 @@ def _extended(text: str, stored: Platform, platform: Platform, table: str) -> st
     changes = {name: getattr(platform, name) for name in (*added.values(), "calibration")}
     if dataclasses.replace(stored, roofline=platform.roofline, **changes) != platform:
         return None
+    text = read_text(path)
     if platform.roofline != stored.roofline:
         if platform.roofline is None or (stored.roofline and not _ROOFLINE.search(text)):
             return None
         block = format_roofline(platform.roofline)
         text = _ROOFLINE.sub(block, text) if stored.roofline else f"{text.rstrip()}\n\n{block}\n"
-    if _reference(text) is None:
+    if calibration_of(path) is None:
         text = tomli_w.dumps({"calibration": table}) + text
     for key, name in added.items():
         for part in getattr(platform, name):
@@ -83,7 +83,3 @@ def _extended(text: str, stored: Platform, platform: Platform, table: str) -> st
         tomllib.loads(text)
         return text
     return None
-
-
-def _reference(text: str) -> object:
-    return {key.lower(): value for key, value in tomllib.loads(text).items()}.get("calibration")

@@ -20,6 +20,7 @@ def load_prices(path: PathLike) -> dict[str, float]:
 
     A file named *.toml has a [prices] table. Any other is a CSV with the columns `model` and
     `price_per_hour`. The platform checks the names, since it may have a GPU of your own.
+    Raises `SimdlaError` with the place if there is no price, or one is negative or ambiguous.
     """
     path = as_path(path)
     is_toml = ".toml" in (suffix.lower() for suffix in path.suffixes[-2:])
@@ -38,8 +39,7 @@ def _placed(name: str, place: str) -> str:
 def _from_csv(path: Path) -> dict[str, float]:
     prices: dict[str, float] = {}
     for row in read_table(path, columns=_COLUMNS, required=_COLUMNS[:2]).rows:
-        if (version := row.integer("format_version")) is not None:
-            check_version(f"{path}, line {row.line}", version, VERSION)
+        row.check_version(VERSION)
         name, price = row.text("model").lower(), row.number("price_per_hour")
         if not name or price is None:
             empty = "price_per_hour" if name else "model"

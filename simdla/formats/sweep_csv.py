@@ -13,7 +13,7 @@ from pathlib import Path
 
 from simdla.errors import SimdlaError
 from simdla.formats.files import PathLike, as_path, check_version, read_bytes, write_text
-from simdla.formats.labels import printable
+from simdla.text import printable
 
 VERSION = 1
 #: The columns that follow those of a run.

@@ -14,9 +14,9 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from simdla.errors import SimdlaError, SimdlaWarning, unknown_name
-from simdla.formats.files import PathLike, read_text
+from simdla.formats.files import PathLike, check_version, read_text
 
-_DELIMITERS = ",;\t|"
+DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 200  # rows that are neither blank nor comments
 _MOST_COLUMNS = 16_384  # as in a spreadsheet
 _MISSING = frozenset(("", "-", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"))
@@ -78,6 +78,11 @@ class Row:
             raise self.error(f"{column} must be a whole number, not {self.text(column)!r}.")
         return int(value)
 
+    def check_version(self, newest: int) -> None:
+        """Raise `SimdlaError` if the column format_version gives one that cannot be read."""
+        if (version := self.integer("format_version")) is not None:
+            check_version(f"{self.path}, line {self.line}", version, newest)
+
     def _numeral(self, column: str, *, whole: bool) -> str | None:
         cell = self.text(column)
         if not cell:
@@ -122,7 +127,7 @@ def parse_table(text: str, path: str, *, columns: Sequence[str], required: Seque
     """
     lines = io.StringIO(text).readlines()
     start, delimiter = _find_header(lines, path, columns, required)
-    records = _records(lines, start, delimiter, path)
+    records = split_records(lines, start, delimiter, path)
     _, header = next(records)
     names = _column_names(header, f"{path}, line {start + 1}", columns)
     needed = max(index for index, cell in enumerate(header) if cell.strip()) + 1
@@ -131,17 +136,27 @@ def parse_table(text: str, path: str, *, columns: Sequence[str], required: Seque
         if cells == header:
             continue
         if len(cells) < needed or any(cell.strip() for cell in cells[needed:]):
-            hint = " Quote any cell that holds a comma." if len(cells) > needed else ""
+            has_commas = len(cells) > needed and delimiter == ","
+            hint = " Quote any cell that holds a comma." if has_commas else ""
             raise SimdlaError(
                 f"{path}, line {line}: the header has {needed} cells, but this row has "
-                f"{len(cells)}. Give one per column, or start a comment with #."
-                + hint
-                * (delimiter == ",")
+                f"{len(cells)}. Give one per column, or start a comment with #.{hint}"
             )
         found.append((line, {name: cells[index] for index, name in names.items()}))
-    mark = _decimal_mark((cell for _, cells in found for cell in cells.values()), delimiter)
+    mark = decimal_mark((cell for _, cells in found for cell in cells.values()), delimiter)
     rows = tuple(Row(path, line, cells, mark) for line, cells in found)
     return Table(tuple(names.values()), rows)
+
+
+def read_versioned(path: PathLike, kind: str, newest: int) -> str:
+    """Return a table's text, having checked any comment such as "simdla KIND version 1".
+
+    That comes before the header is looked for, since a later version may have other columns.
+    """
+    text = read_text(path)
+    if found := re.search(rf"simdla {kind}\W+version\W+(\d{{1,9}})", text[:4096], re.IGNORECASE):
+        check_version(path, int(found[1]), newest)
+    return text
 
 
 def format_table(
@@ -169,7 +184,7 @@ def _guarded(value: object) -> object:
     return _GUARD + text if risky or isinstance(value, Verbatim) else text
 
 
-def _key(cell: str) -> str:
+def column_key(cell: str) -> str:
     """Make "Mean (s)", "MEAN_S" and "meanS" one column."""
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", cell).lower()))
 
@@ -185,13 +200,13 @@ def _find_header(
     lines: list[str], path: str, columns: Sequence[str], required: Sequence[str]
 ) -> tuple[int, str]:
     """Return the header's index and its delimiter."""
-    known = {_key(column): column for column in columns}
+    known = {column_key(column): column for column in columns}
     candidates = (i for i, line in enumerate(lines) if line.strip() and not _is_comment(line))
     best: tuple[int, set[str], list[str]] = (-1, set(), [])
     for _, index in zip(range(_HEADER_WITHIN), candidates, strict=False):
-        for delimiter in _DELIMITERS:
+        for delimiter in DELIMITERS:
             cells = lines[index].split(delimiter)
-            present = {known[key] for key in map(_key, cells) if key in known}
+            present = {known[key] for key in map(column_key, cells) if key in known}
             if present.issuperset(required):
                 return index, delimiter
             if len(present) > len(best[1]):
@@ -208,7 +223,7 @@ def _find_header(
     )
 
 
-def _records(
+def split_records(
     lines: list[str], start: int, delimiter: str, path: str
 ) -> Iterator[tuple[int, list[str]]]:
     """Yield each row that holds something, with the number of its first line."""
@@ -233,8 +248,8 @@ def _records(
 
 
 def _column_names(header: list[str], place: str, columns: Sequence[str]) -> dict[int, str]:
-    known = {_key(column): column for column in columns}
-    keys = [_key(cell) for cell in header]
+    known = {column_key(column): column for column in columns}
+    keys = [column_key(cell) for cell in header]
     if len(keys) > _MOST_COLUMNS:
         raise SimdlaError(f"{place}: the header has {len(keys):,} cells. Check its line ends.")
     absent = known.keys() - keys
@@ -253,7 +268,7 @@ def _column_names(header: list[str], place: str, columns: Sequence[str]) -> dict
     return names
 
 
-def _decimal_mark(cells: Iterable[str], delimiter: str) -> str:
+def decimal_mark(cells: Iterable[str], delimiter: str) -> str:
     """Return the mark that the unambiguous numbers share, or the one the delimiter implies."""
     marks = {
         mark

@@ -27,6 +27,7 @@ def in_order(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def title(result: Result) -> str:
+    """Return the run's name, as a viewer shows it."""
     return f"{result.graph.name} on {result.platform.name} under {result.scheduler}"
 
 

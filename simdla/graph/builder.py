@@ -23,7 +23,7 @@ from simdla.units import parse_size
 
 # Priorities are 32-bit, as in StarPU. Sizes and windows stay within a machine word.
 _PRIORITIES = range(-(2**31), 2**31)
-_HUGE = 2**60
+HUGE = 2**60
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,11 +154,11 @@ class GraphBuilder:
         """
         if high is None and low is not None:
             raise SimdlaError(f"window: low={low!r} needs a high mark too.")
-        high = _HUGE if high is None else whole_number("window: high", high, 1)
+        high = HUGE if high is None else whole_number("window: high", high, 1)
         low = high if low is None else whole_number("window: low", low, 0)
         if low > high:
             raise SimdlaError(f"window: low must be at most high ({high}), not {low}.")
-        self._recorder.set_window(min(low, _HUGE), min(high, _HUGE))
+        self._recorder.set_window(min(low, HUGE), min(high, HUGE))
 
     def build(self) -> Graph:
         """Return the graph so far. The builder stays usable, and never changes that graph."""
@@ -253,6 +253,6 @@ def _size(
         size = rows * cols * element
     else:
         raise SimdlaError(f"tile {name!r}: give either bytes, or rows and cols.")
-    if size > _HUGE:
+    if size > HUGE:
         raise SimdlaError(f"tile {name!r}: {size:,} bytes is more than any memory. Check the size.")
     return size

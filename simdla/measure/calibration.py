@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
-import math
-import os
-import sys
 import time
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from simdla.errors import (
     SimdlaError,
@@ -22,20 +18,17 @@ from simdla.errors import (
     whole_number,
 )
 from simdla.formats.files import PathLike
-from simdla.formats.platform_toml import load_platform
-from simdla.formats.platform_update import table_of, update_platform
 from simdla.kernels.model import checked_precision
 from simdla.measure import host as hosts
-from simdla.measure import preparation
-from simdla.measure.cases import Case, cases
+from simdla.measure.cases import Case, cases, several
 from simdla.measure.counters.comparison import FlopCheck, doubts
-from simdla.measure.crew import Crew
+from simdla.measure.crew import MOST_KEPT_OFF, Crew
+from simdla.measure.destination import Destination
 from simdla.measure.estimates import TOLERANCE, Estimate
-from simdla.measure.provenance import Conditions, blank_timing, conditions_of, timing_of
-from simdla.measure.sampling import Subject, sample
+from simdla.measure.provenance import Conditions, timing_of
+from simdla.measure.sampling import Progress, Subject, sample
 from simdla.platform.model import Platform
 from simdla.platform.parts import ONE_CLASS
-from simdla.timing.merge import merged
 from simdla.timing.table import Timing
 
 if TYPE_CHECKING:
@@ -65,7 +58,7 @@ class Outcome:
     table: Path | None
     seconds: float
     #: One call of each CPU kernel as the hardware counted it, if that was asked for.
-    checks: tuple[FlopCheck, ...] = ()
+    checks: tuple[FlopCheck, ...]
 
 
 class _Kernel(Subject, Protocol):
@@ -114,83 +107,59 @@ def calibrate(
     return measure(**locals()).platform
 
 
-def measure(
-    nb: int | Iterable[int],
-    *,
-    precision: str | Iterable[str] = "d",
-    kernels: str | Iterable[str] | None = None,
-    ib: int = 48,
-    cpus: int | None = None,
-    gpu: bool = False,
-    counters: bool = False,
-    seconds: float = 60,
-    platform: Platform | PathLike | None = None,
-    path: PathLike | None = None,
-    replace: bool = False,
-    force: bool = False,
-    progress: Callable[[int, int], object] | None = None,
-) -> Outcome:
-    """Do what `calibrate` does, and return the details too."""
-    began = time.perf_counter()
-    seconds = real_number("seconds", seconds, positive=True)
-    gpu, replace, force = flag("gpu", gpu), flag("replace", replace), flag("force", force)
-    counters = flag("counters", counters)
-    check_progress(progress)
-    wanted = cases(
-        [whole_number("nb", size, 1) for size in preparation.several("nb", nb)],
-        [checked_precision(letter) for letter in preparation.several("precision", precision)],
-        whole_number("ib", ib, 1),
-        None
-        if kernels is None
-        else [str(name).lower() for name in preparation.several("kernels", kernels)],
+def measure(**given: Any) -> Outcome:
+    """Do what `calibrate` does, with its arguments by name, and return the details too."""
+    began, options = time.perf_counter(), (calibrate.__kwdefaults__ or {}) | given
+    seconds = real_number("seconds", options["seconds"], positive=True)
+    gpu, counters = flag("gpu", options["gpu"]), flag("counters", options["counters"])
+    check_progress(options["progress"])
+    progress, wanted = Progress(options["progress"], seconds), _wanted(options)
+    destination = Destination(
+        "simdla calibrate",
+        fewest_cpus=int(not gpu),
+        **{name: options[name] for name in ("platform", "path", "cpus", "replace", "force")},
     )
-    target = None if path is None else preparation.checked_target(path)
-    stored = load_platform(target) if target and os.path.exists(target) else None  # noqa: PTH110
-    table = table_of(target) if target else None
-    base = preparation.base_platform(platform, stored, target)
-    host = hosts.describe()
-    if base is not None and not force:
-        preparation.check_machine(base, host)
-    workers = (
-        preparation.usual_load(base, host)
-        if cpus is None
-        else whole_number("cpus", cpus, int(not gpu))
-    )
-    seats = host.seats(workers)
-    base = base or preparation.new_platform(host, workers, target)
-    with contextlib.ExitStack() as stack:
-        devices: list[Device] = []
-        left_out: tuple[str, ...] = ()
-        if gpu:
-            from simdla.measure import gpu as gpus
+    devices: list[Device] = []
+    left_out: tuple[str, ...] = ()
+    if gpu:
+        from simdla.measure import gpu as gpus
 
-            devices = gpus.survey()
-            base = gpus.equipped(base, devices)
-            left_out = gpus.left_out(wanted, devices)
-        crew = stack.enter_context(Crew(seats))
-        jobs = _jobs(wanted, host, crew, devices)
-        kept = _poolable(base, jobs, replace=replace, force=force)
+        devices = gpus.survey()
+        destination.base = gpus.equipped(destination.base, devices)
+        left_out = gpus.left_out(wanted, devices)
+    with Crew(destination.seats) as crew:
+        jobs = _jobs(wanted, destination.host, crew, devices)
+        destination.expect((job.case.call, job.device, job.conditions) for job in jobs)
         found: dict[object, Measurement] = {}
-        result, total = base, math.ceil(1000 * min(seconds, sys.maxsize))
         for index, estimates in sample([j.subject for j in jobs], seconds - _since(began)):
             for unit, estimate in estimates.items():
-                row = _row(jobs[index], unit, estimate, base)
+                row = _row(jobs[index], unit, estimate, destination.base)
                 found[row._key] = Measurement(row, estimate, jobs[index].case.call.flops)
-            rows = merged(kept, (each.timing for each in found.values()))
-            rows = tuple(row for row in rows if row._key in found)
-            result = base.replace(calibration=merged(base.calibration, rows, replace=True))
-            if target and table:
-                update_platform(stored, result, target, table)
-                stored = result
-            if progress:
-                progress(min(math.ceil(1000 * _since(began)), total - 1), total)
+            result = destination.save(each.timing for each in found.values())
+            progress.spent(_since(began))
         checks = _count(jobs) if counters else ()
-    if progress:
-        progress(total, total)
+    progress.finish()
     measurements = tuple(found.values())
     _warn(measurements, result, crew, doubts(checks) if counters else [])
     return Outcome(
-        result, measurements, workers, tuple(devices), left_out, table, _since(began), checks
+        platform=result,
+        measurements=measurements,
+        cpus=len(crew.seats),
+        gpus=tuple(devices),
+        left_out=left_out,
+        table=destination.table,
+        seconds=_since(began),
+        checks=checks,
+    )
+
+
+def _wanted(options: Mapping[str, Any]) -> list[Case]:
+    kernels = options["kernels"]
+    return cases(
+        [whole_number("nb", size, 1) for size in several("nb", options["nb"])],
+        [checked_precision(letter) for letter in several("precision", options["precision"])],
+        whole_number("ib", options["ib"], 1),
+        None if kernels is None else [str(name).lower() for name in several("kernels", kernels)],
     )
 
 
@@ -230,28 +199,6 @@ def _jobs(wanted: list[Case], host: hosts.Host, crew: Crew, devices: list[Device
     return jobs
 
 
-def _poolable(base: Platform, jobs: list[_Job], *, replace: bool, force: bool) -> list[Timing]:
-    """Return the rows that new ones may be pooled with. The others give way to new ones."""
-    if replace:
-        return []
-    planned: dict[object, set[Conditions]] = {}
-    for job in jobs:
-        row = blank_timing(job.case.call, job.device)
-        planned.setdefault((*row._key[:4], row.shape), set()).add(job.conditions)
-    kept = []
-    for row in base.calibration:
-        now = planned.get((*row._key[:4], row.shape))
-        if now and conditions_of(row) in now:
-            kept.append(row)
-        elif now and not force:
-            raise SimdlaError(
-                f"{base.name} has {row} from other conditions ({row.source or 'no source'}) "
-                f"than these ({min(now).device}; {min(now).workers} at once), so the two cannot "
-                "be pooled. Replace it (--replace), or calibrate into a new file."
-            )
-    return kept
-
-
 def _row(job: _Job, unit: str, estimate: Estimate, platform: Platform) -> Timing:
     if job.device == "cpu" and unit != ONE_CLASS and unit not in [c.name for c in platform.cores]:
         raise SimdlaError(
@@ -267,7 +214,7 @@ def _warn(
 ) -> None:
     messages, workers = list(others), len(crew.seats)
     # Steady competition makes times that are stable, and yet too long.
-    if crew.kept_off > preparation.MOST_KEPT_OFF:
+    if crew.kept_off > MOST_KEPT_OFF:
         messages.append(
             f"the workers spent {crew.kept_off:.0%} of the time waiting, for other programs or "
             "for each other, and the CPU timings include that. Calibrate again with --replace on "

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from simdla import algorithms
 from simdla.errors import SimdlaError, unknown_name
@@ -35,6 +36,19 @@ class Case:
         if self.call.name in _COPIES or self.call.shape.n != self.nb:
             return 0.25
         return 4.0 if (self.call.name, self.call.kernel.variant) in _DOMINANT else 1.0
+
+
+def several(what: str, given: object) -> list[Any]:
+    """Return the values of an argument that takes one, a list, or words with commas between."""
+    if isinstance(given, str):
+        values: list[Any] = [word.strip() for word in given.split(",") if word.strip()]
+    elif isinstance(given, Iterable) and getattr(given, "ndim", None) != 0:
+        values = list(given)
+    else:
+        values = [given]
+    if not values:
+        raise SimdlaError(f"{what} is empty. Give at least one.")
+    return values
 
 
 def cases(

@@ -19,10 +19,11 @@ _COMPARED = ("flops", *(f"bytes_{kind}" for kind in (*MOVES, "moved", "allocated
 
 @dataclass(frozen=True)
 class Counts:
-    """What `count` found. Printing it gives a table."""
+    """A call's declared flops and bytes beside those that `count` found. It prints as a table."""
 
     #: The call, as text.
     call: str
+    #: What its kernel says of it. An attribute that it does not declare is None.
     declared: Attributes
     #: Its flops and bytes. Each element counts once, however often it is used.
     counted: Attributes
@@ -63,7 +64,7 @@ def count(call: Call, body: Body | None = None) -> Counts:
     bodies of their own. Whatever would escape the count raises `SimdlaError`.
     """
     from simdla.measure.counting_bodies import BODIES
-    from simdla.measure.counting_numbers import Data
+    from simdla.measure.counting_numbers import Data, totals
 
     if not isinstance(call, Call):
         raise SimdlaError(f"count takes a kernel at one size, as kernel(size=8), not {call!r:.80}.")
@@ -76,7 +77,7 @@ def count(call: Call, body: Body | None = None) -> Counts:
         )
     data = Data(call.precision, dict(call.args))
     body(call.shape, data)
-    tally, found = data._tally, data._bytes()
+    tally, found = totals(data)
     counted = Attributes(
         flops=tally["flops"],
         bytes_moved=sum(times * found[kind] for kind, times in MOVES.items()),

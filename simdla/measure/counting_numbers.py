@@ -60,7 +60,7 @@ class Number:
 
     __slots__ = ("_tally", "_value")
 
-    def __init__(self, value: float | complex, tally: Counter[str]) -> None:
+    def __init__(self, value: float | complex, tally: Counter[str], /) -> None:
         self._value = value
         self._tally = tally
 
@@ -135,7 +135,7 @@ class Array:
     """An array that notes how each element is used. Index it with one integer per axis."""
 
     def __init__(
-        self, shape: tuple[int, ...], values: list[Any], kind: str, tally: Counter[str]
+        self, shape: tuple[int, ...], values: list[Any], kind: str, tally: Counter[str], /
     ) -> None:
         self.shape = shape
         self._element_bytes = (ELEMENT_BYTES | _INDEX_BYTES)[kind]
@@ -209,7 +209,7 @@ class Array:
 class Data:
     """What a reference body gets its arrays and numbers from."""
 
-    def __init__(self, precision: str, args: Mapping[str, Argument]) -> None:
+    def __init__(self, precision: str, args: Mapping[str, Argument], /) -> None:
         self.precision = precision
         #: The call's other arguments, such as `beta`.
         self.args = args
@@ -246,10 +246,12 @@ class Data:
         real, imaginary = self._random.uniform(0.5, 1), self._random.uniform(0.5, 1)
         return complex(real, imaginary) if kind in "cz" else real
 
-    def _bytes(self) -> Counter[str]:
-        found: Counter[str] = Counter()
-        for array in self._arrays:
-            found["allocated"] += len(array._values) * array._element_bytes
-            for use in array._uses.values():
-                found[use] += array._element_bytes
-        return found
+
+def totals(data: Data) -> tuple[Counter[str], Counter[str]]:
+    """Return what a body did: its flops, loads, stores and atomics, and its bytes by kind."""
+    found: Counter[str] = Counter()
+    for array in data._arrays:
+        found["allocated"] += len(array._values) * array._element_bytes
+        for use in array._uses.values():
+            found[use] += array._element_bytes
+    return data._tally, found

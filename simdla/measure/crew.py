@@ -7,7 +7,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from simdla.measure.estimates import Sample
 from simdla.measure.host import Seat
@@ -15,8 +15,18 @@ from simdla.measure.host import Seat
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
 
+#: The share of their time that workers may spend waiting before the timings are doubted.
+MOST_KEPT_OFF = 0.1
 #: Given a worker's number, gets it ready and returns an endless series of timed calls.
 Work = Callable[[int], Iterator[Sample]]
+
+
+def settle(seat: Seat, libraries: Any) -> None:
+    """Put the calling thread on its seat. `libraries` is a `threadpoolctl` controller."""
+    libraries.select(user_api="openmp").limit(limits=1)  # OpenMP's limit is per thread
+    if seat.processor is not None:
+        with contextlib.suppress(OSError):
+            os.sched_setaffinity(0, {seat.processor})
 
 
 class Crew:
@@ -43,18 +53,10 @@ class Crew:
 
         libraries = ThreadpoolController()
         self._stack.enter_context(libraries.limit(limits=1))
-
-        def settle(seat: Seat) -> None:
-            libraries.select(user_api="openmp").limit(limits=1)  # OpenMP's limit is per thread
-            if seat.processor is not None:
-                with contextlib.suppress(OSError):
-                    os.sched_setaffinity(0, {seat.processor})
-
         # A worker keeps its thread, and so its core and the memory that it touched first.
-        self._threads = [
-            self._stack.enter_context(ThreadPoolExecutor(1, initializer=settle, initargs=(seat,)))
-            for seat in self.seats
-        ]
+        for seat in self.seats:
+            thread = ThreadPoolExecutor(1, initializer=settle, initargs=(seat, libraries))
+            self._threads.append(self._stack.enter_context(thread))
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -38,6 +38,8 @@ def time_kernel(
     On the CPU, `cpus` threads call it at once, each with one BLAS thread; more than one is of use
     only if it releases the GIL. With `device="gpu"`, what it queues on CuPy's current stream is
     timed with CUDA events. What the three functions raise passes through.
+
+    Returns a row for `add_timings`, and warns if its mean is not known to 2 % by then.
     """
     if not isinstance(call, Call):
         raise SimdlaError(

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from simdla.kernels.model import Call
 from simdla.measure.estimates import Estimate
-from simdla.timing.table import Timing
+from simdla.text import counted
+from simdla.timing.table import Timing, sizes_of
 
 _SOURCE = re.compile(r"timed on (.+?); (\d+) at once(?:;|$)")
 
@@ -23,21 +24,14 @@ class Conditions(NamedTuple):
 
 
 def blank_timing(call: Call, device: str) -> Timing:
-    """Return the row that would hold a call's time. Its largest side is its tile size."""
-    nb = max(call.shape[:3])
-    m, n, k = (0 if side == nb else side for side in call.shape[:3])
+    """Return the row that would hold a call's time."""
     return Timing(
         kernel=call.name,
         variant=call.kernel.variant,
         precision=call.precision,
         device=device,
-        nb=nb,
-        m=m,
-        n=n,
-        k=k,
-        ib=call.shape.ib,
-        size=call.shape.size,
         mean_s=1.0,
+        **sizes_of(call.shape),
     )
 
 
@@ -47,7 +41,7 @@ def timing_of(
     """Return the row for a call that was measured here, and whose first call took `first`."""
     parts = [f"timed on {conditions.device}", f"{conditions.workers} at once"]
     if estimate.outliers:
-        parts.append(f"{estimate.outliers} outlier{'s' * (estimate.outliers > 1)} dropped")
+        parts.append(f"{counted(estimate.outliers, 'outlier')} dropped")
     if not estimate.stable:
         parts.append("not stable")
     return dataclasses.replace(

@@ -38,10 +38,10 @@ _IDLE_KEYS = (
 
 
 class Validation:
-    """What `validate` returns. Times are seconds. It can be pickled, and prints as a table.
+    """Real runs of a graph beside their prediction, from `validate`.
 
-    Of several runs, all but `runs` and `residual` describe the median one, which is the faster of
-    the middle two if their number is even.
+    Times are seconds. It can be pickled, and prints as a table. Of several runs, all but `runs` and
+    `residual` describe the median one, which is the faster of the middle two of an even number.
     """
 
     def __init__(
@@ -51,6 +51,7 @@ class Validation:
         residual: float,
         notes: Iterable[str],
         doubts: Iterable[str],
+        /,
     ) -> None:
         self._prediction = prediction
         self._makespans = tuple(run.makespan for run in runs)
@@ -84,7 +85,7 @@ class Validation:
 
     @property
     def makespan(self) -> float:
-        """The predicted time."""
+        """The predicted seconds, with warm kernels and no GPU."""
         return self._prediction.makespan
 
     @property

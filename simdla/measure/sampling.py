@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
@@ -24,6 +26,22 @@ class Subject(Protocol):
 
     def visit(self, seconds: float) -> Sequence[Sample]:
         """Make warm calls for about that long, and at least one on each unit."""
+
+
+class Progress:
+    """Tells a user's `progress(done, total)`, if any, the milliseconds spent of a budget."""
+
+    def __init__(self, progress: Callable[[int, int], object] | None, seconds: float) -> None:
+        self._tell = progress or (lambda _done, _total: None)
+        self._total = math.ceil(1000 * min(seconds, sys.maxsize))
+
+    def spent(self, seconds: float) -> None:
+        """Report that much, though never all of it."""
+        self._tell(min(math.ceil(1000 * seconds), self._total - 1), self._total)
+
+    def finish(self) -> None:
+        """Report all of it."""
+        self._tell(self._total, self._total)
 
 
 def sample(

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -15,6 +13,7 @@ from simdla.graph.flow import SCRATCH
 from simdla.kernels.model import Call
 from simdla.measure import blas, matrices, residuals
 from simdla.measure.blas import Array
+from simdla.measure.crew import settle
 from simdla.measure.executor import Execution, execute
 from simdla.measure.host import Seat
 
@@ -62,10 +61,7 @@ class Workspace:
         pools = ThreadpoolController()
 
         def prepare(worker: int) -> None:
-            pools.select(user_api="openmp").limit(limits=1)  # OpenMP's limit is per thread
-            if (processor := self._seats[worker].processor) is not None:
-                with contextlib.suppress(OSError):
-                    os.sched_setaffinity(0, {processor})
+            settle(self._seats[worker], pools)
             self._warm_up()
 
         # The check too keeps to one thread, or BLAS's own would still spin as the next run starts.

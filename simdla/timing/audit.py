@@ -11,6 +11,7 @@ from simdla.platform.catalogue import GpuModel, gpu_spec
 from simdla.platform.model import Platform
 from simdla.platform.parts import gpu_name
 from simdla.platform.topology import Topology
+from simdla.text import listed
 from simdla.timing.ceilings import ceiling
 from simdla.timing.findings import Audit, Finding, Severity
 from simdla.timing.table import Timing, call_of
@@ -178,7 +179,7 @@ def _links(platform: Platform) -> Iterator[Finding]:
         yield Finding(
             "doubtful",
             "link-missing",
-            _listed(map(gpu_name, topology.assumed)),
+            _names(map(gpu_name, topology.assumed)),
             "No bandwidth to the host is given, so one is assumed from the catalogue.",
             "Measure it, and give it as the GPU's bandwidth in the platform's file.",
         )
@@ -186,7 +187,7 @@ def _links(platform: Platform) -> Iterator[Finding]:
         yield Finding(
             "doubtful",
             "link-zero",
-            _listed(instant),
+            _names(instant),
             "The latency is zero, which no real copy has.",
             "Give one in the platform's file; about 10 µs is usual.",
         )
@@ -195,7 +196,7 @@ def _links(platform: Platform) -> Iterator[Finding]:
         yield Finding(
             "doubtful",
             "link-rate",
-            _listed(odd),
+            _names(odd),
             f"The bandwidth is unlike any bus's: {_rate(rate, 'B/s')} from {way}.",
             "Check its unit. A plain number is bytes per second.",
         )
@@ -237,21 +238,19 @@ def _gaps(platform: Platform, needs: Needs) -> Iterator[Finding]:
         yield Finding(
             "doubtful",
             "missing-kernels",
-            _listed(name for _, absent in gaps for name in absent),
+            _names(name for _, absent in gaps for name in absent),
             f"Some algorithms have only part of their kernels timed: {cases}.",
             "Time those kernels if you need these algorithms. The others are not affected.",
         )
 
 
 def _place(rows: Sequence[Timing]) -> str:
-    kernels = _listed(sorted(row.kernel for row in rows))
-    return f"{kernels} on {_listed(sorted(map(_unit, rows)))}"
+    kernels = _names(sorted(row.kernel for row in rows))
+    return f"{kernels} on {_names(sorted(map(_unit, rows)))}"
 
 
-def _listed(names: Iterable[str]) -> str:
-    distinct = list(dict.fromkeys(names))
-    more = len(distinct) - _MOST_NAMES
-    return ", ".join(distinct[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")
+def _names(names: Iterable[str]) -> str:
+    return listed(names, _MOST_NAMES)
 
 
 def _count(rows: Sequence[Timing]) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from simdla.errors import SimdlaError, real_number, unknown_name, whole_number
 from simdla.kernels.attributes import FIELDS, Attributes
@@ -101,6 +102,13 @@ def call_of(
         return kernel(row.precision or precision, **sizes)
     except SimdlaError:
         return None
+
+
+def sizes_of(shape: Shape) -> dict[str, Any]:
+    """Return a shape as a `Timing`'s keywords. Its largest side is its tile size."""
+    nb = max(shape.m, shape.n, shape.k)
+    others = {dim: size for dim, size in zip("mnk", shape, strict=False) if size != nb}
+    return {"nb": nb, "ib": shape.ib, "size": shape.size, **others}
 
 
 def columns_of(calibration: Iterable[Timing]) -> tuple[str, ...]:

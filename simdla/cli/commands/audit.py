@@ -10,8 +10,7 @@ from simdla.studies.auditing import audit
 
 @click.command("audit")
 @click.argument("source")
-@click.option("--host", metavar="NAME", help="The machine to read, if SOURCE has several.")
-@click.option("--gpu-model", metavar="NAME", help="Its GPUs' name in 'simdla list gpus'.")
+@options.with_options(*options.SOURCE)
 @options.json_option
 def command(source: str, host: str | None, gpu_model: str | None, as_json: bool) -> None:
     """Check a machine's timings and links.

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import click
 
 from simdla.cli import output, progress, targets
-from simdla.cli.options import Option, given, json_option, with_options
+from simdla.cli.options import MEASURING, Option, given, json_option, with_options
 from simdla.errors import SimdlaError
 from simdla.formats.files import as_path, write_files
 from simdla.formats.platform_update import table_of
@@ -22,11 +21,8 @@ _OPTIONS = (
     ),
     Option("kernels", "--kernels", list, "KERNEL,...", "Default: triad,daxpy,reduction,atomic."),
     Option("size", "--size", list, "N,...", "Elements per call. Default: 1e3,1e4,1e5,1e6."),
-    Option("cpus", "-t --cpus --threads", int, "COUNT", "Workers to load. Default: usable cores."),
     Option("seconds", "--seconds", float, "SECONDS", "Time allowed for timing. Default: 30."),
-    Option("platform", "-p --platform", str, "NAME|FILE", "A platform to start from."),
-    Option("replace", "--replace", bool, "", "Replace timings that exist, instead of pooling."),
-    Option("force", "--force", bool, "", "Add to a platform that seems to be another machine's."),
+    *MEASURING,
 )
 # fmt: on
 
@@ -46,11 +42,8 @@ def command(plots: tuple[str, ...], as_json: bool, **values: Any) -> None:
     path = options.get("path")
     targets.check_pictures(plots)
     targets.check(plots, inputs=())
-    with progress.bar("s") as draw:
-        found = bench(
-            progress=lambda done, total: draw(math.ceil(done / 1000), math.ceil(total / 1000)),
-            **options,
-        )
+    with progress.bar("s", per=1000) as update:
+        found = bench(progress=update, **options)
     if plots:
         write_files(targets.pictures(plots, found.plot()))
     table = str(table_of(as_path(path))) if path and found.platform.calibration else None

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from simdla.cli import output, progress, summary
-from simdla.cli.options import Option, given, json_option, with_options
+from simdla.cli.options import MEASURING, Option, given, json_option, with_options
 from simdla.errors import SimdlaError
 from simdla.measure.calibration import Measurement, Outcome, measure
 from simdla.platform.parts import gpu_name
@@ -28,13 +28,10 @@ _OPTIONS = (
     Option("precision", "--precision", list, "s|d|c|z,...", "Precisions. Default: d."),
     Option("kernels", "--kernels", list, "KERNEL,...", "Default: all that the algorithms call."),
     Option("ib", "-i --ib", int, "IB", "Inner block size of the QR kernels. Default: 48."),
-    Option("cpus", "-t --cpus --threads", int, "COUNT", "Workers to load. Default: usable cores."),
     Option("gpu", "--gpu", bool, "", "Also measure each GPU and its link. Needs CuPy."),
     Option("counters", "--counters", bool, "", "Compare counted with declared flops. Needs PAPI."),
     Option("seconds", "--seconds", float, "SECONDS", "Time allowed in all. Default: 60."),
-    Option("platform", "-p --platform", str, "NAME|FILE", "A platform to start from."),
-    Option("replace", "--replace", bool, "", "Replace timings that exist, instead of pooling."),
-    Option("force", "--force", bool, "", "Add to a platform that seems to be another machine's."),
+    *MEASURING,
 )
 # fmt: on
 
@@ -50,14 +47,14 @@ def command(as_json: bool, **values: Any) -> None:
     options = given(_OPTIONS, values)
     sizes, saved = _sizes(options.pop("nb")), False
     try:
-        with progress.bar("s") as draw:
+        with progress.bar("s", per=1000) as draw:
 
             def update(done: int, total: int) -> None:
                 nonlocal saved
                 saved = True
-                draw(math.ceil(done / 1000), math.ceil(total / 1000))
+                draw(done, total)
 
-            outcome = measure(sizes, progress=update, **options)
+            outcome = measure(nb=sizes, progress=update, **options)
     except (KeyboardInterrupt, SimdlaError):
         if saved:
             output.notice("note", f"what was measured until now is in {options['path']}.")

@@ -6,7 +6,6 @@ from typing import Any
 
 import click
 
-from simdla import schedulers
 from simdla.cli import inputs, options, output, policies, progress, summary, targets
 from simdla.formats.files import write_files
 from simdla.studies.comparison import compare
@@ -41,7 +40,7 @@ def command(
     Example:
       simdla compare potrf -n 32000 -b 1600 -p sirocco-v100 -s dmda,dmdas,heft
     """
-    words = _words(lists)
+    words = policies.expanded([word.strip() for text in lists for word in text.split(",")])
     with output.data_only():
         build, platform = inputs.source(op, values), inputs.platform(values)
         recipes = policies.recipes(words, values)
@@ -61,11 +60,3 @@ def command(
         rows = summary.subject(graph, platform, inputs.echoed(op, values))
         output.print_sections(output.table("<<", rows), str(comparison))
     output.notes([*comparison.notes, *inputs.notes(field, values)])
-
-
-def _words(lists: tuple[str, ...]) -> list[str]:
-    """One word per scheduler, with "all" standing for the built-in ones not otherwise named."""
-    words = [word.strip() for text in lists for word in text.split(",")]
-    named = {word.lower() for word in words}
-    rest = [name for name in schedulers.names() if name not in named]
-    return [each for word in words for each in (rest if word.lower() == "all" else [word])]

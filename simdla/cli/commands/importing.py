@@ -15,8 +15,7 @@ from simdla.timing.findings import ImpossibleDataError
 
 @click.command("import")
 @click.argument("source")
-@click.option("--host", metavar="NAME", help="The machine to read, if SOURCE has several.")
-@click.option("--gpu-model", metavar="NAME", help="Its GPUs' name in 'simdla list gpus'.")
+@options.with_options(*options.SOURCE)
 @click.option(
     "-o",
     "--output",

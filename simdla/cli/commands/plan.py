@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from simdla import limits, schedulers
+from simdla import limits
 from simdla.cli import inputs, lists, options, output, policies, progress, targets
 from simdla.cli.options import Values
 from simdla.errors import SimdlaError, real_number, unknown_name
@@ -64,7 +64,7 @@ def command(
       simdla plan potrf gemm -n 16000 --weights 10,1 -p sirocco-v100 --budget 6 --price v100=2.5
     """
     with output.data_only():
-        names, words = _words(values, "platform"), _scheduler_words(values)
+        names, words = _words(values, "platform"), policies.expanded(_words(values, "scheduler"))
         field = _schedulers(words, values)
         hosts = [_platform(name, values) for name in names]
         sources = [op for text in ops for op in lists.values(text, "OP", str)]
@@ -114,18 +114,12 @@ def _words(values: Values, name: str) -> list[str]:
 def _unlisted(platform: str) -> dict[str, Any]:
     """The values of one run on a platform as it is, for what `run` shares with this."""
     resources = (each.name for each in options.RESOURCES if each.name != "cpu_only")
-    return dict.fromkeys([*resources, "placement"]) | {"platform": platform}
+    return dict.fromkeys(resources) | {"platform": platform}
 
 
 def _platform(name: str, values: Values) -> Platform:
     """Prices are left to `plan`, which knows the GPU models that they may name."""
     return inputs.platform({**values, **_unlisted(name), "price": None, "prices": None})
-
-
-def _scheduler_words(values: Values) -> list[str]:
-    words = _words(values, "scheduler")
-    rest = [name for name in schedulers.names() if name not in map(str.lower, words)]
-    return [each for word in words for each in (rest if word.lower() == "all" else [word])]
 
 
 def _schedulers(words: list[str], values: Values) -> list[Scheduler]:
@@ -147,7 +141,7 @@ def _problems(sources: list[str], values: Values) -> list[Problem]:
     used: set[str] = set()
     for source in sources:
         op, own = _split(source)
-        if inputs._is_file(op):
+        if inputs.is_graph_file(op):
             found.append((load_graph(op), own))
             continue
         build = inputs.algorithm(op)

@@ -8,7 +8,6 @@ import click
 
 from simdla.cli import inputs, options, output, policies, progress, summary, targets
 from simdla.formats.files import write_files
-from simdla.results.setup import default_scheduler
 from simdla.studies.ports import ports
 
 # fmt: off
@@ -41,7 +40,7 @@ def command(op: str, plots: tuple[str, ...], as_json: bool, **values: Any) -> No
     """
     with output.data_only():
         build, platform = inputs.source(op, values), inputs.platform(values)
-        word = default_scheduler(platform) if values["scheduler"] is None else values["scheduler"]
+        word = policies.chosen(values, platform)
         (recipe,) = policies.recipes([word], values)
         targets.check_pictures(plots)
         targets.check(plots, inputs=inputs.files(op, [word], values))

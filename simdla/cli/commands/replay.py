@@ -7,8 +7,7 @@ from typing import Any
 
 import click
 
-from simdla.cli import inputs, options, output, policies, report, targets
-from simdla.cli.commands import run
+from simdla.cli import inputs, options, output, policies, report, runs, targets
 from simdla.formats.traces.reader import trace_files
 from simdla.results.result import Result
 from simdla.results.setup import default_scheduler
@@ -48,7 +47,7 @@ def command(trace: str, **values: Any) -> None:
     word = values["scheduler"]
     with output.data_only():
         recipes = None if word is None else policies.recipes([word], values)
-        read = [*map(str, trace_files(trace)), *inputs.files(trace, [word or "lws"], values)]
+        read = [*map(str, trace_files(trace)), *inputs.files(trace, [word] if word else [], values)]
         targets.check(report.checked_outputs(values), inputs=read)
         case = prepare(
             trace,
@@ -58,10 +57,10 @@ def command(trace: str, **values: Any) -> None:
             resources=inputs.resources(values) | {"gpu_model": None},
         )
         (recipe,) = recipes or policies.recipes([default_scheduler(case.platform)], values)
-        run.check_runs(recipe[0], values)
+        runs.check_runs(recipe[0], values)
         graph = inputs.prioritised(case.graph, case.platform, values)
         policy = policies.make(recipe, values, graph, case.platform)
-        outcome = run.outcome(graph, case.platform, policy, values | {"home": case.home})
+        outcome = runs.outcome(graph, case.platform, policy, values | {"home": case.home})
         answer = report.prepare(outcome, values | {"plots": ()}, inputs.echoed("", values))
         if isinstance(outcome, Result):
             replayed, makespan = Replay(case, outcome), outcome.makespan

@@ -38,8 +38,7 @@ def command(name: str, gpu_model: str | None, as_json: bool, **values: Any) -> N
     else:
         tables = str(platform.roofline or ""), _route_table(platform), _timing_table(platform)
         output.print_sections(_overview(platform), _power_table(platform), *tables)
-    for note in platform.notes:
-        output.notice("note", note)
+    output.notes(platform.notes)
 
 
 def _data(platform: Platform) -> dict[str, Any]:

@@ -33,7 +33,6 @@ def command(op: str, repeats: int, plots: tuple[str, ...], as_json: bool, **valu
     Example:
       simdla validate potrf -n 9600 -b 480 -p here.toml --repeats 3 --plot both.png
     """
-    values["placement"] = None
     build, platform = inputs.source(op, values), inputs.platform(values)
     targets.check_pictures(plots)
     targets.check(plots, inputs=inputs.files(op, [], values))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean, median
 
@@ -15,6 +15,7 @@ from simdla.formats.rajaperf.sheets import VARIANT, read_sheet, run_name, statis
 from simdla.kernels.attributes import Attributes
 from simdla.platform.catalogue import gpu_names
 from simdla.platform.model import Gpu, Platform, Timing
+from simdla.text import counted, listed
 
 #: For each kind of device, the variants that can stand for it, best first.
 _VARIANTS = {
@@ -54,7 +55,7 @@ def read_platform(
             f"the run's timing or run-data files. {' '.join(doubts)}".rstrip()
         )
     if untimed := sorted({name for name, _ in declared} - {row.kernel for row in rows}):
-        doubts.append(f"These kernels have no usable time, and are left out: {_listed(untimed)}.")
+        doubts.append(f"These kernels have no usable time, and are left out: {listed(untimed)}.")
     gpus = []
     if any(row.device == "gpu" for row in rows):
         gpus = [_gpu(source, measurements, gpu_model, doubts)]
@@ -64,7 +65,7 @@ def read_platform(
     kernels = len({row.kernel for row in rows})
     return Platform(
         name=(source.resolve().name if source.is_dir() else run_name(source.name)) or "rajaperf",
-        description=f"{kernels} RAJAPerf kernel{'s' * (kernels > 1)}, timed by problem size",
+        description=f"{counted(kernels, 'RAJAPerf kernel')}, timed by problem size",
         source="RAJAPerf reports",
         cores=1 + len(gpus),  # type: ignore[arg-type]
         gpu_devices=tuple(gpus),
@@ -121,9 +122,9 @@ def _sound(measurements: list[Measurement], doubts: list[str]) -> list[Measureme
     ):
         if bad:
             names = (f"{m.kernel} {m.variant}-{m.tuning} at size {m.size}" for m in bad)
-            doubts.append(f"These runs {why}, and are left out: {_listed(names)}.")
+            doubts.append(f"These runs {why}, and are left out: {listed(names)}.")
     if strange := [each.variant for each in measurements if not VARIANT.fullmatch(each.variant)]:
-        doubts.append(f"These are no variants of RAJAPerf, and are left out: {_listed(strange)}.")
+        doubts.append(f"These are no variants of RAJAPerf, and are left out: {listed(strange)}.")
     return list({m[:5]: m for m in measurements if m.seconds and not m.failed}.values())
 
 
@@ -197,9 +198,7 @@ def _gpu(
 ) -> Gpu:
     named = {name for origin in {each.origin for each in measurements} for name in _models(origin)}
     if len(named) > 1:
-        raise SimdlaError(
-            f"{source} mixes runs on {_listed(sorted(named))}. Give one machine's reports."
-        )
+        raise SimdlaError(f"{source} mixes runs on {listed(named)}. Give one machine's reports.")
     if model:
         if named and model.split("-")[0] != min(named).split("-")[0]:
             doubts.append(f"The files speak of a {min(named)}, but the GPU is taken as a {model}.")
@@ -228,9 +227,3 @@ def _models(text: str) -> set[str]:
         if family in words and (family not in families or form in words):
             families[family] = name
     return set(families.values())
-
-
-def _listed(names: Iterable[str], most: int = 8) -> str:
-    distinct = list(dict.fromkeys(names))
-    more = len(distinct) - most
-    return ", ".join(distinct[:most]) + (f" and {more} more" if more > 0 else "")

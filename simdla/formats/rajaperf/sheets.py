@@ -10,7 +10,7 @@ from pathlib import Path
 
 from simdla.errors import SimdlaError
 from simdla.formats.files import read_text
-from simdla.formats.tables import _DELIMITERS, Row, _decimal_mark, _key, _records
+from simdla.formats.tables import DELIMITERS, Row, column_key, decimal_mark, split_records
 
 _HEADER_WITHIN = 20  # lines that are not blank
 _CSV = re.compile(r"\.[ct]sv(\.gz|\.xz)?$", re.IGNORECASE)
@@ -21,7 +21,7 @@ _REPORT = re.compile(
 #: These reports are laid out like timings, but hold ratios.
 _RATIOS = re.compile(r"-speedup\b|-fom\b|speedup report|fom report", re.IGNORECASE)
 VARIANT = re.compile(r"(base|lambda|raja|kokkos)_\w+", re.IGNORECASE)
-#: The spellings of a column that differ between versions, as `_key` gives them.
+#: The spellings of a column that differ between versions, as `column_key` gives them.
 _ALIASES = {
     "kernels": "kernel",
     "bytesrep": "bytesmovedrep",
@@ -108,8 +108,8 @@ def read_sheet(path: Path) -> Sheet:
             "Variant, or a row of variants such as Base_Seq. Copy the file again."
         )
     kind, start, delimiter = found
-    records = tuple(_records(lines, start, delimiter, str(path)))
-    mark = _decimal_mark((cell for _, cells in records for cell in cells), delimiter)
+    records = tuple(split_records(lines, start, delimiter, str(path)))
+    mark = decimal_mark((cell for _, cells in records for cell in cells), delimiter)
     sheet = Sheet(path, kind, records, mark)
     keys = [_plain(cell) for cell in sheet.header]
     for cell, key in zip(sheet.header, keys, strict=True):
@@ -119,7 +119,7 @@ def read_sheet(path: Path) -> Sheet:
 
 
 def _plain(title: str) -> str:
-    return _ALIASES.get(_key(title), _key(title))
+    return _ALIASES.get(column_key(title), column_key(title))
 
 
 def _tables(folder: Path) -> list[Path]:
@@ -148,7 +148,7 @@ def _find_header(lines: list[str]) -> tuple[str, int, str] | None:
     for index in itertools.islice(filled, _HEADER_WITHIN):
         if _RATIOS.search(lines[index]):
             return None
-        for delimiter in _DELIMITERS:
+        for delimiter in DELIMITERS:
             cells = [cell.strip().strip('"').strip() for cell in lines[index].split(delimiter)]
             keys = [_plain(cell) for cell in cells]
             if {"kernel", "problemsize", "variant"}.issubset(keys):

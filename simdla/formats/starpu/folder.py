@@ -9,8 +9,9 @@ from simdla import limits
 from simdla.errors import SimdlaError, unknown_name
 from simdla.formats.starpu.hardware import SUFFIXES, read_hardware
 from simdla.formats.starpu.models import VERSIONS, Model, read_model
-from simdla.formats.starpu.timings import listed, timings_of
+from simdla.formats.starpu.timings import timings_of
 from simdla.platform.model import Platform
+from simdla.text import listed
 
 _PLACES = (".", "sampling", ".starpu/sampling", "perfmodels/.starpu/sampling")
 

@@ -75,7 +75,7 @@ def read_topology(path: Path) -> Topology:
         raise SimdlaError(f"{path}: {str(error).rstrip('.')}.") from None
 
 
-def bottleneck(links: tuple[Link, ...]) -> float:
+def _bottleneck(links: tuple[Link, ...]) -> float:
     """Return the bandwidth of the slowest of `links`."""
     return min(link.bandwidth for link in links)
 
@@ -138,7 +138,7 @@ def _routes(root: Element, memories: dict[str, str]) -> dict[Pair, tuple[Link, .
             ways[destination, source] = links[::-1]
         for pair, way in ways.items():
             # Of several NUMA nodes, a GPU takes the one that it reaches fastest.
-            if pair not in routes or bottleneck(way) > bottleneck(routes[pair]):
+            if pair not in routes or _bottleneck(way) > _bottleneck(routes[pair]):
                 routes[pair] = way
     return routes
 

@@ -11,6 +11,7 @@ from simdla.formats.starpu.models import Entry, Model
 from simdla.formats.starpu.names import meaning
 from simdla.formats.starpu.shapes import Recovered, ShapeFinder
 from simdla.kernels.model import ELEMENT_BYTES
+from simdla.text import listed
 from simdla.timing.table import Timing
 
 #: An entry's symbol, size and footprint, to its precision and shape.
@@ -62,13 +63,6 @@ def timings_of(models: Mapping[str, Model], doubts: list[str]) -> tuple[Timing, 
         )
     _report_omissions(models, doubts)
     return tuple(sorted(_settled(rivals, doubts), key=_order))
-
-
-def listed(names: Iterable[str], most: int = 12) -> str:
-    """Return the first few names in order, for a message."""
-    ordered = sorted(names)
-    more = f" and {len(ordered) - most} more" if len(ordered) > most else ""
-    return ", ".join(ordered[:most]) + more
 
 
 def _shapes(models: Mapping[str, Model], doubts: list[str]) -> _Shapes:
@@ -139,14 +133,14 @@ def _pooled(row: Timing, entries: list[Entry]) -> Timing:
 
 def _report_omissions(models: Mapping[str, Model], doubts: list[str]) -> None:
     for what in sorted({what for model in models.values() for what in model.left_out}):
-        symbols = listed(symbol for symbol, model in models.items() if what in model.left_out)
+        symbols = listed({symbol for symbol, model in models.items() if what in model.left_out})
         doubts.append(f"the times of {what} are left out, since they are not simulated: {symbols}.")
     empty = {s: m for s, m in models.items() if not m.entries and not m.left_out}
-    if fitted := [symbol for symbol, model in empty.items() if model.regression]:
+    if fitted := {symbol for symbol, model in empty.items() if model.regression}:
         doubts.append(
             f"models that hold a regression but no measured entry are left out: {listed(fitted)}."
         )
-    if blank := [symbol for symbol, model in empty.items() if not model.regression]:
+    if blank := {symbol for symbol, model in empty.items() if not model.regression}:
         doubts.append(f"models without a single sample are left out: {listed(blank)}.")
 
 

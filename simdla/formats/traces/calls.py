@@ -12,8 +12,8 @@ from simdla import kernels
 from simdla.errors import SimdlaError
 from simdla.formats.starpu.names import meaning
 from simdla.formats.starpu.shapes import ShapeFinder
-from simdla.formats.starpu.timings import listed
 from simdla.kernels.model import ELEMENT_BYTES, Call, Kernel, Shape
+from simdla.text import listed
 
 _TREE_KERNEL = re.compile(r"([sdcz]?)(ts|tt)(qrt|mqrt?)")
 _MATRIX = re.compile(r"M([0-9]{1,9})x([0-9]{1,9})x[0-9]+")

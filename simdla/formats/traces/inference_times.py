@@ -12,7 +12,7 @@ import numpy as np
 from simdla.formats.traces.model import Trace, TracedTask
 from simdla.kernels import Call, Shape
 from simdla.platform.parts import ONE_CLASS, gpu_name
-from simdla.timing.table import Timing
+from simdla.timing.table import Timing, sizes_of
 
 #: Cores whose speeds differ by this factor, with none in between, are of different classes.
 _CLASS_GAP = 1.3
@@ -139,8 +139,7 @@ def kernel_times(trace: Trace, classes: dict[int, str], assumed: list[str]) -> t
                 samples=len(steady),
                 first_call_s=first_call,
                 source=f"trace {trace.name}",
-                attributes=None,
-                **_sizes(timed.shape),
+                **sizes_of(timed.shape),
             )
         )
     if only_first:
@@ -223,10 +222,3 @@ def _timed(call: Call) -> _Timed:
 
 def _seconds(task: TracedTask) -> float:
     return max(task.end - task.start, _LEAST_SECONDS)
-
-
-def _sizes(shape: Shape) -> dict[str, int]:
-    """A shape as a timing gives it: the tile size, and the dimensions that differ from it."""
-    nb = max(shape.m, shape.n, shape.k)
-    others = {dim: size for dim, size in zip("mnk", shape, strict=False) if size != nb}
-    return {"nb": nb, "ib": shape.ib, "size": shape.size, **others}

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from simdla import limits
 from simdla.errors import SimdlaError, unknown_name
-from simdla.formats.starpu.timings import listed
 from simdla.formats.tables import Row, Table, read_table
 from simdla.formats.traces import task_csv_calls
 from simdla.formats.traces.model import Trace, TracedTask, TracedTile, TracedWorker
 from simdla.formats.traces.order import runnable_order
 from simdla.formats.traces.workers import gpu_number
 from simdla.kernels.model import ELEMENT_BYTES, Access, Call
+from simdla.text import listed
 from simdla.units import parse_seconds
 
 _TIMES = ("start", "end", "duration", "submitted")

@@ -9,11 +9,11 @@ from typing import Any
 
 from simdla import kernels
 from simdla.errors import SimdlaError
-from simdla.formats.starpu.timings import listed
 from simdla.formats.tables import Row
 from simdla.formats.traces.calls import known_kernel, own_call
 from simdla.kernels.catalogue import USUAL_IB
 from simdla.kernels.model import Call, Kernel, Shape, checked_precision
+from simdla.text import listed
 
 COLUMNS = ("kernel", "variant", "precision", "nb", *Shape._fields, "flops", "bytes")
 

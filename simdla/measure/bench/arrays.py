@@ -8,6 +8,7 @@ from simdla.errors import SimdlaError
 from simdla.measure.bench.references import Vector
 from simdla.measure.crew import Crew
 from simdla.measure.host import Host
+from simdla.text import counted
 from simdla.units import format_bytes
 
 #: Each array fills the caches this many times over.
@@ -28,7 +29,7 @@ def share_of(host: Host, workers: int, largest: int) -> int:
         if largest > least:
             what, remedy = f"a size of {largest:,} needs", "Use a smaller size."
         raise SimdlaError(
-            f"{what} {format_bytes(need)} of memory on {workers} worker{'s' * (workers > 1)}, "
+            f"{what} {format_bytes(need)} of memory on {counted(workers, 'worker')}, "
             f"but {format_bytes(host.memory)} is free. {remedy}"
         )
     return share

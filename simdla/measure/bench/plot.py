@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,12 +10,13 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import NullFormatter
 
-from simdla.errors import SimdlaError
 from simdla.kernels import catalogue
 from simdla.measure.bench.report import Run
 from simdla.platform.model import Platform
 from simdla.platform.roofline import Roofline, figures
 from simdla.results.plots import style
+from simdla.text import counted
+from simdla.timing.table import call_of
 
 #: Each kind of point's marker, and its words in the legend.
 _KINDS = {"one": ("o", "on one core"), "all": ("s", "threaded"), "calibrated": ("^", "calibrated")}
@@ -62,12 +62,10 @@ def _calibrated(platform: Platform) -> list[_Point]:
     for row in platform.calibration:
         kernel = catalogue.find(row.kernel, row.variant)
         if kernel and row.device == "cpu" and row.precision == "d":
-            # A row may lack a size that its kernel needs.
-            with contextlib.suppress(SimdlaError):
-                call = kernel(**{dim: getattr(row.shape, dim) for dim in kernel.dims})
-                if call.flops:
-                    rate = call.flops / row.mean_s / 1e9
-                    points.append(_Point(row.kernel, "calibrated", call.flops / call.bytes, rate))
+            call = call_of(row, kernel, ib=0)  # a QR row without its ib has no flops to place
+            if call and call.flops:
+                rate = call.flops / row.mean_s / 1e9
+                points.append(_Point(row.kernel, "calibrated", call.flops / call.bytes, rate))
     return points
 
 
@@ -79,7 +77,7 @@ def _roofline(
     ax.set(xscale="log", yscale="log")
     across = [point.intensity for point in points] + [roofline.ridge or 1.0]
     left, right = min(across) / 2, max(across) * 2.5
-    roofs = [(roofline, "-", f"{roofline.cpus} core{'s' * (roofline.cpus > 1)}")]
+    roofs = [(roofline, "-", counted(roofline.cpus, "core"))]
     if roofline.cpus > 1:
         roofs.append((roofline.per_core, "--", "per core, all busy"))
     entries: list[style.Entry] = []

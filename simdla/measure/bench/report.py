@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from simdla import _html
 from simdla.platform.model import Platform
 from simdla.platform.roofline import Roofline, figures
-from simdla.text import table
+from simdla.text import counted, table
 from simdla.units import format_seconds
 
 if TYPE_CHECKING:
@@ -98,13 +98,17 @@ def _best(runs: Iterable[Run], amount: str) -> float | None:
 
 
 class Bench:
-    """The outcome of `simdla.bench`. Print it for a table."""
+    """This machine's roofline and the runs behind it, from `bench`.
+
+    It can be pickled, and prints as a table.
+    """
 
     def __init__(
-        self, platform: Platform, roofline: Roofline, runs: Sequence[Run], seconds: float
+        self, platform: Platform, roofline: Roofline, runs: Sequence[Run], seconds: float, /
     ) -> None:
         #: The machine, with its roofline and the timings that passed their checks.
         self.platform = platform
+        #: The same as `platform.roofline`: the best rates of all the workers together.
         self.roofline = roofline
         self._runs, self._seconds = tuple(runs), seconds
 
@@ -115,13 +119,17 @@ class Bench:
 
     @property
     def runs(self) -> pd.DataFrame:
-        """A new DataFrame with a row for each kernel, variant, tuning and size."""
+        """A new DataFrame with a row for each kernel, variant, tuning and size.
+
+        Its columns include `kernel`, `variant`, `replication`, `size`, `mean_s`, `gflops`,
+        `bandwidth` (bytes per second) and `passed`. docs/bench.md gives them all.
+        """
         import pandas as pd
 
         return pd.DataFrame([run.to_dict() for run in self._runs]).astype({"replication": "Int64"})
 
     def plot(self) -> Figure:
-        """Draw the roofline with the kernels on it, and the atomic rate by replication."""
+        """Return a figure of the roofline with the kernels on it, and of the atomic rates."""
         from simdla.measure.bench.plot import draw
 
         return draw(self.platform, self.roofline, self._runs)
@@ -152,9 +160,9 @@ class Bench:
         )
 
     def _title(self) -> str:
-        cpus = self.roofline.cpus
+        workers = counted(self.roofline.cpus, "CPU worker")
         return (
-            f"Measured in {self._seconds:.1f} s, with {cpus} CPU worker{'s' * (cpus > 1)}. "
+            f"Measured in {self._seconds:.1f} s, with {workers}. "
             "Threaded rates are those of all, and the others those of one."
         )
 

@@ -3,10 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import importlib
-import math
-import os
-import sys
 import time
 import warnings
 from collections import Counter
@@ -14,30 +10,26 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from simdla.errors import (
-    SimdlaError,
     SimdlaWarning,
     check_progress,
-    flag,
     real_number,
     unknown_name,
     whole_number,
 )
 from simdla.formats.files import PathLike
-from simdla.formats.platform_toml import load_platform
-from simdla.formats.platform_update import table_of, update_platform
 from simdla.kernels import micro
 from simdla.kernels.model import Call, Kernel
 from simdla.measure import host as hosts
-from simdla.measure import preparation
 from simdla.measure.bench.report import Bench, Run, roofline_of
-from simdla.measure.cases import cases
-from simdla.measure.crew import Crew
+from simdla.measure.cases import cases, several
+from simdla.measure.crew import MOST_KEPT_OFF, Crew
+from simdla.measure.destination import Destination
 from simdla.measure.estimates import TOLERANCE, Estimate
-from simdla.measure.provenance import Conditions, blank_timing, conditions_of, timing_of
-from simdla.measure.sampling import Subject, sample
+from simdla.measure.jit import load_numba
+from simdla.measure.provenance import Conditions, timing_of
+from simdla.measure.sampling import Progress, Subject, sample
 from simdla.platform.model import Platform, Timing
 from simdla.platform.parts import ONE_CLASS
-from simdla.timing.merge import merged
 
 if TYPE_CHECKING:
     from simdla.measure.bench.variants import Variant
@@ -72,67 +64,31 @@ def bench(
     """
     began = time.perf_counter()
     seconds = real_number("seconds", seconds, positive=True)
-    replace, force = flag("replace", replace), flag("force", force)
     check_progress(progress)
     chosen = _kernels(kernels)
-    given = SIZES if size is None else preparation.several("size", size)
+    given = SIZES if size is None else several("size", size)
     sizes = sorted({whole_number("size", each, 1) for each in given})
-    target = None if path is None else preparation.checked_target(path)
-    stored = load_platform(target) if target and os.path.exists(target) else None  # noqa: PTH110
-    table = table_of(target) if target else None
-    base, host = preparation.base_platform(platform, stored, target), hosts.describe()
-    if base is not None and not force:
-        preparation.check_machine(base, host)
-    workers = preparation.usual_load(base, host) if cpus is None else whole_number("cpus", cpus, 1)
-    seats, conditions = host.seats(workers), Conditions(host.identity, workers)
-    base = base or preparation.new_platform(host, workers, target).replace(source="simdla bench")
-    if not replace and not force:
-        _check_poolable(base, [each(size=n) for each in chosen for n in sizes], conditions)
-    _need_numba()
-    with Crew(seats) as crew:
-        runs, rows = _measure(chosen, sizes, host, crew, seconds, progress)
-    roofline = roofline_of(runs, workers, base.roofline)
-    alike = [row for row in base.calibration if conditions_of(row) == conditions and not replace]
-    keys = {row._key for row in rows}
-    pooled = [row for row in merged(alike, rows) if row._key in keys]
-    timings = merged(base.calibration, pooled, replace=True)
-    result = base.replace(calibration=timings, roofline=roofline)
-    if target and table:
-        update_platform(stored, result, target, table)
+    destination = Destination(
+        "simdla bench", platform=platform, path=path, cpus=cpus, replace=replace, force=force
+    )
+    destination.expect((k(size=n), "cpu", destination.conditions) for k in chosen for n in sizes)
+    load_numba("the micro-benchmarks need")
+    with Crew(destination.seats) as crew:
+        runs, rows = _measure(chosen, sizes, destination.host, crew, seconds, progress)
+    roofline = roofline_of(runs, len(crew.seats), destination.base.roofline)
+    result = destination.save(rows, roofline=roofline)
     for message in _doubts(runs, result, crew):
         warnings.warn(message, SimdlaWarning, stacklevel=2)
     return Bench(result, roofline, runs, time.perf_counter() - began)
 
 
 def _kernels(given: str | Iterable[str] | None) -> list[Kernel]:
-    names = KERNELS if given is None else preparation.several("kernels", given)
+    names = KERNELS if given is None else several("kernels", given)
     wanted = [str(name).lower() for name in names]
     for name in wanted:
         if name not in KERNELS:
             raise unknown_name("micro-benchmark", name, KERNELS)
     return [kernel for name, kernel in KERNELS.items() if name in wanted]
-
-
-def _need_numba() -> None:
-    try:
-        numba = importlib.import_module("numba")
-    except ImportError as error:
-        cause = "" if error.name == "numba" else f" ({' '.join(str(error).split())})"
-        raise SimdlaError(
-            f"the micro-benchmarks need Numba{cause}: pip install 'simdla[bench]'."
-        ) from None
-    if numba.config.DISABLE_JIT:
-        raise SimdlaError("with NUMBA_DISABLE_JIT set, nothing would be compiled. Unset it.")
-
-
-def _check_poolable(base: Platform, calls: Sequence[Call], now: Conditions) -> None:
-    planned = {blank_timing(call, "cpu")._key for call in calls}
-    for row in base.calibration:
-        if dataclasses.replace(row, unit="")._key in planned and conditions_of(row) != now:
-            raise SimdlaError(
-                f"{base.name} has {row} from other conditions ({row.source or 'no source'}), and "
-                f"these are {now.workers} at once. Replace it (--replace), or use a new file."
-            )
 
 
 def _measure(
@@ -160,13 +116,11 @@ def _measure(
     checks = [each.verify() for each in ways]
     subjects: list[Subject] = [*ways, peak]
     found: list[Mapping[str, Estimate]] = [{} for _ in subjects]
-    began, total = time.perf_counter(), math.ceil(1000 * min(seconds, sys.maxsize))
+    began, report = time.perf_counter(), Progress(progress, seconds)
     for index, estimates in sample(subjects, seconds):
         found[index] = estimates
-        if progress:
-            progress(min(math.ceil(1000 * (time.perf_counter() - began)), total - 1), total)
-    if progress:
-        progress(total, total)
+        report.spent(time.perf_counter() - began)
+    report.finish()
     runs: list[Run] = []
     rows, conditions = [], Conditions(host.identity, workers)
     for way, check, by_unit in zip(ways, checks, found, strict=False):
@@ -223,7 +177,7 @@ def _doubts(runs: Sequence[Run], platform: Platform, crew: Crew) -> list[str]:
         if not run.passed
     ]
     workers = len(crew.seats)
-    if crew.kept_off > preparation.MOST_KEPT_OFF:
+    if crew.kept_off > MOST_KEPT_OFF:
         messages.append(
             f"the workers spent {crew.kept_off:.0%} of the time waiting, so the rates are too low "
             "and contention may not show. Measure again with --replace on an idle machine."

@@ -56,7 +56,8 @@ class Counters:
         self._name = str(name)
         self._flops = None if flops is None else real_number("flops", flops)
         self._first = "double" if checked_precision(precision) in "dz" else "single"
-        names = list(events) if isinstance(events, Iterable) and events != str(events) else [events]
+        is_one = isinstance(events, str) or not isinstance(events, Iterable)
+        names = [events] if is_one else list(events)
         if not all(isinstance(each, str) and each and each.isprintable() for each in names):
             raise SimdlaError(f"events must be names such as 'PAPI_L2_DCM', not {events!r}.")
         self._events = tuple(dict.fromkeys(map(str, names)))
@@ -72,7 +73,7 @@ class Counters:
 
     def __enter__(self) -> Self:
         if self._open is not None:
-            raise SimdlaError("these Counters are in use. Make one for each thread, and no nest.")
+            raise SimdlaError("these Counters are in use. Make one for each thread, not nested.")
         with contextlib.ExitStack() as stack:
             papi, events, passes = stack.enter_context(self._session())
             stack.enter_context(_counting(papi, events.passes[0], passes))

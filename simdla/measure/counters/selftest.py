@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import importlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -13,6 +12,7 @@ from simdla.errors import SimdlaError
 from simdla.formats.counter_rules import Region
 from simdla.measure.counters.comparison import FlopCheck
 from simdla.measure.counters.live import Counters
+from simdla.measure.jit import load_numba
 
 #: A power of two, so that a column's elements compete for the same few cache sets.
 SIZE = 512
@@ -52,10 +52,7 @@ def _swapped(a: Any, b: Any, c: Any) -> None:
 @functools.cache
 def products() -> dict[str, Callable[..., None]]:
     """Return the two loop nests, compiled. Raises `SimdlaError` without Numba."""
-    try:
-        numba = importlib.import_module("numba")
-    except ImportError:
-        raise SimdlaError("the self-test needs Numba: pip install 'simdla[bench]'.") from None
+    numba = load_numba("the self-test needs")
     # Strides unknown to the compiler keep both scalar. Vectors would do the same flops in fewer
     # instructions, and so lower the swapped order's MFLIPS and IPC.
     compiled = numba.njit("void(f8[:, :], f8[:, :], f8[:, :])")

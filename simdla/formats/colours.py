@@ -1,4 +1,4 @@
-"""Kernels and runs as viewers show them: names that stay on one line, and colours."""
+"""The colours that exported files give to kernels."""
 
 from __future__ import annotations
 
@@ -13,10 +13,3 @@ def kernel_colours(graph: Graph) -> dict[str, str]:
     names = [call.name for call in flow.calls]
     colours = style.kernel_colours([names[form] for form in flow.form if form >= 0])
     return {name: colour.removeprefix("#") for name, colour in colours.items()}
-
-
-def printable(name: str) -> str:
-    """Return a name with line breaks and other unprintable characters as Python's escapes."""
-    if name.isprintable():
-        return name
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in name)

@@ -1,0 +1,39 @@
+"""Simulating once or --runs times, for the commands that take `run`'s options."""
+
+from __future__ import annotations
+
+from simdla.cli import options, policies, progress
+from simdla.errors import SimdlaError
+from simdla.graph import Graph
+from simdla.platform.model import Platform
+from simdla.results.result import Result
+from simdla.schedulers import Random, Scheduler
+from simdla.simulation import simulate
+from simdla.studies.repetition import Repetition, repeat
+
+#: From so many tasks, a single run has a progress bar.
+_LONG_RUN = 20_000
+
+
+def outcome(
+    graph: Graph, platform: Platform, policy: Scheduler, values: options.Values
+) -> Result | Repetition:
+    """Simulate once, or as often as --runs says."""
+    settings = options.given((*options.RUNTIME, options.NOISE, options.RUNS), values)
+    if "runs" not in settings:
+        with progress.bar("tasks") as update:
+            shown = update if len(graph) >= _LONG_RUN else None
+            return simulate(graph, platform, policy, progress=shown, **settings)
+    with progress.bar() as update:
+        settings.setdefault("noise", False)
+        return repeat(graph, platform, policy, progress=update, **settings)
+
+
+def check_runs(kind: type[Scheduler], values: options.Values) -> None:
+    """Whether a user's policy draws at random is unknown; `repeat` warns if it does not."""
+    runs = values["runs"] or 1
+    if runs > 1 and not values["noise"] and policies.is_built_in(kind) and kind is not Random:
+        raise SimdlaError(
+            f"--runs {runs} would repeat one answer, since nothing varies under {kind.name} "
+            "without noise. Add --noise."
+        )
