@@ -9,6 +9,7 @@ from functools import partial
 import simpy
 
 from simdla import _gc
+from simdla.engine.jobs import Job
 from simdla.engine.record import Record
 from simdla.errors import SimdlaError, SimdlaWarning, check_progress
 from simdla.graph import Graph
@@ -85,17 +86,21 @@ def _run(
         ending = env.event()
         job = process.submit(setup, lambda done: ending.succeed(Record(done)), figure=figure)
         if progress is not None:
-            total = len(setup.plan.graph)
-            process.after_burst = lambda: progress(total - job.unfinished, total)
+            process.after_burst = partial(_report, job, progress)
         try:
             record = env.run(ending)
         except SimdlaError as copy:
             # SimPy raises a copy, whose cause is the error itself.
             raise (copy.__cause__ or copy) from (copy.__cause__ or copy).__cause__
-        process.engine.discard(job)
-    policy._detach()
+        process.close(job)
+        policy._detach()
+        del process, job  # Now, so that the collector need not go through them first.
     assert isinstance(record, Record)
     return record, policy
+
+
+def _report(job: Job, progress: Callable[[int, int], object]) -> None:
+    progress(job.size - job.unfinished, job.size)
 
 
 def _makespan(setup: Setup, figure: str) -> float:

@@ -50,11 +50,11 @@ def test_dependencies_on_one_tile(accesses, expected):
 
 def test_two_large_groups_meet_in_one_join():
     flow = on_one_tile("COMMUTE " * 20 + "R " * 30)._flow
-    assert (flow.form.count(JOIN), sum(flow.waits)) == (1, 50)
+    assert (list(flow.form).count(JOIN), sum(flow.waits)) == (1, 50)
 
 
 def test_only_a_touched_tile_is_flushed():
-    assert on_one_tile("flush R flush")._flow.form == [0, FLUSH]
+    assert list(on_one_tile("flush R flush")._flow.form) == [0, FLUSH]
 
 
 def closure(edges):
@@ -100,7 +100,7 @@ def test_order_matches_a_comparison_of_every_pair(steps):
     }
     flow = graph._flow
     targets = [target for successors in flow.successors for target in successors]
-    assert flow.waits == [targets.count(step) for step in range(len(flow.form))]
+    assert list(flow.waits) == [targets.count(step) for step in range(len(flow.form))]
 
 
 @pytest.mark.parametrize(
@@ -176,7 +176,7 @@ def test_what_a_graph_tells(small):
         **{"priority": 0, "flops": 16, "bytes": 128, "tiles": ("a", "a", "b")},
     }
     assert graph.successors(np.int64(0)) == (1,)
-    assert {type(each) for each in graph._flow.priority + graph._flow.tile_bytes} == {int}
+    assert {type(each) for each in [*graph._flow.priority, *graph._flow.tile_bytes]} == {int}
     for task in (-1, 3, "0"):
         with pytest.raises(SimdlaError, match="task"):
             graph.accesses(task)

@@ -45,7 +45,7 @@ def contents(graph):
     """All that a graph with no formulas of a user's is made of."""
     flow = graph._flow
     steps = [
-        (form, flow.priority_of(step), list(flow.tiles_of(step)), list(flow.successors_of(step)))
+        (form, flow.priority[step], list(flow.tiles_of(step)), list(flow.successors_of(step)))
         for step, form in enumerate(flow.form)
     ]
     about = graph.name, list(graph.parameters.items()), graph.flops, graph._places

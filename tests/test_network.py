@@ -1,25 +1,31 @@
 """Transfers on their own: how they are ordered, and how they share links."""
 
+from collections import namedtuple
+
 import pytest
 from toys import machine
 
 from simdla import Gpu, Link, Network, Platform, Route, load_platform
-from simdla.engine import network
+from simdla.engine import network, rows
 from simdla.engine.calendar import NEVER, Calendar, Thread
+from simdla.engine.memory import Memory
 
 HOST, GPU0, GPU1, GPU2, GPU3 = range(5)
+Times = namedtuple("Times", "queued start end")
 
 
 def send(platform, *flows):
-    """Queue each (source, destination, bytes) at time 0, and return the ended transfers."""
+    """Queue each (source, destination, bytes) at time 0, and return the times of each."""
     calendar = Calendar()
     model = network.Network(calendar, platform._machine())
     lanes = {(lane.source, lane.destination): lane for lane in model.lanes}
-    transfers = [network.Transfer(lanes[a, b], 0, size, Thread(calendar)) for a, b, size in flows]
-    for transfer in transfers:
-        model.send(transfer)
+    server, table = Memory(HOST, platform._machine()), rows.Rows(rows.TRANSFER_WIDTH, 0)
+    for a, b, size in flows:
+        model.send(network.Transfer(lanes[a, b], size, Thread(calendar), server, table))
     calendar.run(NEVER, 1000)
-    return transfers
+    assert server.arrivals == len(flows)
+    fields = rows.TRANSFER_QUEUED, rows.TRANSFER_START, rows.TRANSFER_END
+    return [Times(*(table.cells[row + field] for field in fields)) for row in table.all()]
 
 
 def ends(platform, *flows):

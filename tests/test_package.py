@@ -224,8 +224,8 @@ def test_imports_point_one_way():
     assert upward == []
 
 
-def test_compiled_modules_need_no_third_party_package():
-    allowed = {*sys.stdlib_module_names, "simdla", "mypy_extensions"}
+def test_compiled_modules_need_no_package_but_those_of_mypyc():
+    allowed = {*sys.stdlib_module_names, "simdla", "librt", "mypy_extensions"}
     used = {name.split(".")[0] for path in compiled_sources() for name in imported_modules(path)}
     assert used - allowed == set()
 

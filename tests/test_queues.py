@@ -33,7 +33,11 @@ def thread(calendar, log, name, *waits):
 
     def body():
         for wait in waits:
-            yield each.sleep(NEVER) if wait is None else calendar.now + wait
+            if wait is None:
+                each.sleep(NEVER)
+            else:
+                each.until = calendar.now + wait
+            yield
             log.append((calendar.now, name))
 
     each = Thread(calendar)

@@ -7,16 +7,15 @@ from typing import Final
 
 from mypy_extensions import i64
 
-NEVER: Final = float("inf")
+NEVER: Final = 1e999  # infinity, in the spelling that compiles to a constant
 
 
 class Actor:
     """Something that acts at a time of its choosing. It is in the calendar at most once."""
 
     def __init__(self, calendar: Calendar) -> None:
-        self.calendar = calendar
+        self.calendar: Final = calendar
         self.due = NEVER  # unless it is in the calendar
-        self.earlier: Actor | None = None
         self.later: Actor | None = None
 
     def resume(self) -> float:
@@ -25,21 +24,24 @@ class Actor:
 
 
 class Thread(Actor):
-    """One of the runtime's threads: a generator that yields the times until which it blocks."""
+    """One of the runtime's threads. Its body is a generator, which yields to block until `until`.
+
+    A method whose name starts with `blocks` sets `until`, and returns whether the body must yield.
+    """
 
     def __init__(self, calendar: Calendar) -> None:
         super().__init__(calendar)
-        self.body: Iterator[float] = iter(())
+        self.body: Iterator[None] = iter(())
         self.asleep = True  # blocked in a way that `wake` cuts short
         self.awake_since = 0.0
         self.signalled = False  # woken since it last began looking for work
-        self.until = 0.0  # the end of its latest `blocks_for`
+        self.until = 0.0
 
     def resume(self) -> float:
         if self.asleep:
             self._get_up()
-        for due in self.body:
-            return due
+        for _ in self.body:
+            return self.until
         return NEVER
 
     def wake(self) -> None:
@@ -49,15 +51,18 @@ class Thread(Actor):
             self._get_up()
             self.calendar.hasten(self, self.calendar.now)
 
-    def blocks_for(self, seconds: float) -> bool:
-        """Spend this long; return whether the body must yield `until`, for others to act first."""
-        self.until = self.calendar.now + seconds
-        return not self.calendar.skip_to(self.until)
+    def blocks_until(self, time: float) -> bool:
+        """Be busy until then. The body need not yield if nobody else acts first."""
+        self.until = time
+        return not self.calendar.skip_to(time)
 
-    def sleep(self, until: float) -> float:
-        """Return what the body yields to sleep until it is woken, or until that time."""
+    def blocks_for(self, seconds: float) -> bool:
+        return self.blocks_until(self.calendar.now + seconds)
+
+    def sleep(self, until: float) -> None:
+        """Have the body's next yield last until it is woken, or until that time."""
         self.asleep = True
-        return until
+        self.until = until
 
     def _get_up(self) -> None:
         self.asleep = False
@@ -78,7 +83,7 @@ class Calendar:
         self._until = 0.0
         self._first: Actor | None = None
         self._last: Actor | None = None
-        self._newest: Actor | None = None  # the latest to be entered
+        self._newest: Actor | None = None  # the latest to be entered behind another
 
     def run(self, until: float, budget: i64) -> None:
         """Resume the actors due up to `until`, but no more than `budget` times."""
@@ -109,54 +114,49 @@ class Calendar:
             return
         if actor.due != NEVER:
             self._remove(actor)
-        earlier = self._last_due_by(due)
-        if earlier is None:
-            later = self._first
+        if due < self.next_due:
+            actor.later = self._first
             self._first = actor
             self.next_due = due
         else:
-            later = earlier.later
-            earlier.later = actor
-        if later is None:
+            earlier = self._last_due_by(due)
+            actor.later = earlier.later
+            earlier.later = self._newest = actor
+        if actor.later is None:
             self._last = actor
-        else:
-            later.earlier = actor
         actor.due = due
-        actor.earlier = earlier
-        actor.later = later
-        self._newest = actor
 
     def move(self, actor: Actor, due: float) -> None:
         """Have an actor that is in the calendar resume at another time, earlier or later."""
         self._remove(actor)
         self.hasten(actor, due)
 
-    def _last_due_by(self, due: float) -> Actor | None:
-        if due < self.next_due:
-            return None
+    def discard(self) -> None:
+        self._first = self._last = self._newest = None
+
+    def _last_due_by(self, due: float) -> Actor:
+        """The first actor must be due by then."""
         found = self._last
-        if found is None or found.due <= due:
-            return found
-        found = self._newest
         if found is None or found.due > due:
-            found = self._first
-        while found is not None:
-            later = found.later
-            if later is None or later.due > due:
-                break
+            found = self._newest
+            if found is None or found.due > due:
+                found = self._first
+        assert found is not None
+        while (later := found.later) is not None and later.due <= due:
             found = later
         return found
 
     def _remove(self, actor: Actor) -> None:
-        earlier = actor.earlier
+        actor.due = NEVER
         later = actor.later
-        if earlier is None:
+        if self._first is actor:
             self._first = later
             self.next_due = NEVER if later is None else later.due
-        else:
-            earlier.later = later
+            return
+        earlier = self._first
+        while earlier is not None and earlier.later is not actor:
+            earlier = earlier.later
+        assert earlier is not None
+        earlier.later = later
         if later is None:
             self._last = earlier
-        else:
-            later.earlier = earlier
-        actor.due = NEVER

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from typing import Final
+
+from librt.vecs import append, vec
 from mypy_extensions import i64
 
 from simdla.engine.calendar import NEVER, Calendar
-from simdla.engine.jobs import Job, Task
+from simdla.engine.jobs import Job
 from simdla.engine.memory import Copy, Memory, Tile
 from simdla.engine.network import Network
 from simdla.engine.requests import FETCH, IDLE, PREFETCH, Channel, Request
+from simdla.engine.tasks import Task
 from simdla.graph.flow import READS, SCRATCH, WRITES
 from simdla.platform.machine import HOST, Machine
 
@@ -18,13 +22,13 @@ class Coherence:
 
     def __init__(self, calendar: Calendar, machine: Machine, network: Network) -> None:
         count = len(machine.memories)
-        self.calendar = calendar
+        self.calendar: Final = calendar
         self._may_prefetch: bool = machine.runtime.prefetch and count > 1
-        self.memories = [Memory(i, machine) for i in range(count)]
+        self.memories: Final = vec[Memory]([Memory(i, machine) for i in range(count)])
         # By destination, then source; None where there is no direct path.
-        self.channels: list[list[Channel | None]] = [[None] * count for _ in range(count)]
+        self.channels: Final[list[list[Channel | None]]] = [[None] * count for _ in range(count)]
         for i, memory in enumerate(self.memories):
-            self.channels[i][i] = Channel(memory, memory, None, 0.0, 0.0)
+            self.channels[i][i] = Channel(memory, memory, None, 0.0, 0.0, machine.runtime)
         # StarPU expects every GPU in use to be sending and receiving over the same bus.
         crowding = 2.0 * (count - 1)
         for lane, path in zip(network.lanes, machine.paths, strict=True):
@@ -34,12 +38,10 @@ class Coherence:
                 lane,
                 path.expected_latency,
                 crowding / path.expected_bandwidth,
+                machine.runtime,
             )
         # By destination, those that have a lane.
-        self._inbound = [
-            [channel for channel in row if channel is not None and channel.lane is not None]
-            for row in self.channels
-        ]
+        self._inbound: Final = vec[vec[Channel]]([_with_lanes(row) for row in self.channels])
 
     def channel(self, source: i64, destination: i64) -> Channel:
         channel = self.channels[destination][source]
@@ -49,10 +51,10 @@ class Coherence:
     def expected_transfer(self, task: Task, memory: Memory) -> float:
         """The expected seconds to move a task's inputs there, leaving out those requested."""
         seconds = 0.0
-        for slot in task.form.inputs:
-            tile = task.tile(slot)
-            if not (tile.valid & memory.bit or tile.awaited & memory.bit):
-                channel = self._best_channel(tile, memory.index)
+        for operand in task.operands:
+            tile = operand.tile
+            if operand.reads and not (tile.valid | tile.awaited) & memory.bit:
+                channel = self._best_channel(tile, memory)
                 if channel is not None:
                     seconds += channel.expected_seconds(tile.size)
                 elif tile.valid != 0:
@@ -71,21 +73,28 @@ class Coherence:
         if not (self._may_prefetch and self.memories[memory].in_service) or task.job.failed:
             return
         task.prefetched = True
-        copies = task.copies_in(memory)
-        for slot in task.form.slots:
-            if not slot.is_scratch:
-                self.request(copies[slot.position], slot.mode, PREFETCH, task, False)
+        for operand in task.operands:
+            target = task.copy(operand, memory)
+            if operand.is_scratch:
+                pass
+            elif target.is_valid:
+                self._reuse(target, operand.mode, PREFETCH, task)
+            else:
+                self._request(target, operand.mode, PREFETCH, task, False)
 
     def fetch(self, task: Task, target: Copy, mode: i64, via_host: bool) -> None:
         """Have `task.missing` count this operand until its copy can be used."""
         if mode == SCRATCH and target.buffer is not None:
             return
+        if target.is_valid and not _must_drain(target, mode):
+            self._reuse(target, mode, FETCH, task)
+            return
         if mode == WRITES and not target.is_valid:
             # The old content is dead, and must not keep a full memory from being cleared.
             target.tile.set_valid(0)
-        request = self.request(target, mode, FETCH, task, via_host)
+        request = self._request(target, mode, FETCH, task, via_host)
         if request is not None:
-            request.waiters.append(task)
+            request.waiters = append(request.waiters, task)
             task.missing += 1
 
     def flush(self, tile: Tile) -> None:
@@ -97,14 +106,13 @@ class Coherence:
             self.write_back(tile, IDLE)
 
     def write_back(self, tile: Tile, urgency: i64) -> Request | None:
-        return self.request(tile.copies[HOST], READS, urgency, None, False)
+        return self._request(tile.copies[HOST], READS, urgency, None, False)
 
-    def request(
+    def _request(
         self, target: Copy, mode: i64, urgency: i64, task: Task | None, via_host: bool
     ) -> Request | None:
         """Return the request after which `target` suits this access, or None if it already does."""
-        # A late read would otherwise mark an old copy valid while the new one is being written.
-        must_drain = urgency == FETCH and (mode & WRITES) != 0 and target.tile.awaited != 0
+        must_drain = urgency == FETCH and _must_drain(target, mode)
         if not target.is_valid and not must_drain and self._is_free_to_allocate(target, mode):
             if target.buffer is None:
                 target.memory.add(target, self.calendar.now)
@@ -118,7 +126,7 @@ class Coherence:
         elif not must_drain:
             last = self._join_or_post(None, target, mode, urgency, task)
         if must_drain:
-            earlier = list(target.tile.requests)
+            earlier = target.tile.requests()
             last = self._create(None, target, WRITES, FETCH, task)
             for request in earlier:
                 request.promote(FETCH)
@@ -165,11 +173,6 @@ class Coherence:
         if source is not None:
             source.pin(-1)
             self._wake_if_starved(source.memory)
-        requests = target.tile.requests
-        position: i64 = 0
-        while requests[position] is not request:
-            position += 1
-        requests.pop(position)
         request.unlink()
         if target.tile.job.retired:
             self.free(target.tile)
@@ -181,7 +184,7 @@ class Coherence:
             self.free(tile)
 
     def free(self, tile: Tile) -> None:
-        if len(tile.requests) > 0:
+        if tile.request is not None:
             return
         is_given = tile.has_home or tile.job.flow.tile_has_content[tile.index]
         for copy in tile.copies:
@@ -193,9 +196,15 @@ class Coherence:
                 copy.buffer = None
             else:
                 memory.drop(copy, self.calendar.now)
-                copy.older = None
-                copy.newer = None
                 self._wake_if_starved(memory)
+
+    def discard(self) -> None:
+        for memory in self.memories:
+            memory.progressed.clear()
+        for row in self.channels:
+            for channel in row:
+                if channel is not None:
+                    channel.discard()
 
     def _wake_if_starved(self, memory: Memory) -> None:
         if memory.starved:
@@ -209,16 +218,14 @@ class Coherence:
         """
         stuck = [each for each in self.memories if each.starved and self._is_still(each, memory)]
         for each in stuck:
-            copy = each.oldest
-            while copy is not None:
-                for request in list(copy.tile.requests):
+            for copy in each.recency.copies():
+                for request in copy.tile.requests():
                     if (
                         request.source is copy
                         and request.target.memory in stuck
                         and not request.void
                     ):
                         self._divert(request, copy)
-                copy = copy.newer
 
     def _is_still(self, memory: Memory, caller: Memory) -> bool:
         """Whether a GPU has no kernel, transfer or eviction whose end might make room."""
@@ -263,31 +270,31 @@ class Coherence:
                     request.cancelled = True
                 request = request.sibling
 
-    def _best_channel(self, tile: Tile, destination: i64) -> Channel | None:
+    def _best_channel(self, tile: Tile, destination: Memory) -> Channel | None:
         """The direct channel on which a valid copy should arrive soonest."""
         best: Channel | None = None
-        least = NEVER
-        for channel in self._inbound[destination]:
-            if tile.valid & channel.source.bit:
-                seconds = channel.expected_seconds(tile.size)
-                if seconds < least:
-                    best = channel
-                    least = seconds
+        for channel in self._inbound[destination.index]:
+            if tile.valid & channel.source.bit and (
+                best is None
+                or channel.expected_seconds(tile.size) < best.expected_seconds(tile.size)
+            ):
+                best = channel
         return best
 
     def _route(
         self, target: Copy, mode: i64, urgency: i64, task: Task | None, via_host: bool
     ) -> Request:
-        channel = self._best_channel(target.tile, target.memory.index)
-        best = _last_valid(target.tile) if channel is None else channel.source.index
-        source = None if best < 0 else target.tile.copies[best]
-        host = target.tile.copies[HOST]
-        if via_host and host.is_valid:
-            source = host
-        if source is None or source is host or target is host:
+        tile = target.tile
+        channel = self._best_channel(tile, target.memory)
+        best = _last_valid(tile) if channel is None else channel.source.index
+        if via_host and tile.valid & (1 << HOST):
+            best = HOST
+        source = None if best < 0 else tile.copies[best]
+        if source is None or best == HOST or target.memory.is_host:
             return self._join_or_post(source, target, mode, urgency, task)
-        if not via_host and self.channels[target.memory.index][source.memory.index] is not None:
+        if channel is not None and not via_host:
             return self._join_or_post(source, target, mode, urgency, task)
+        host = tile.copies[HOST]
         first = self._join_or_post(source, host, READS, urgency, task)
         second = self._join(host, target, mode, urgency, task)
         if second is None:
@@ -312,11 +319,12 @@ class Coherence:
             return None
         oldest: Request | None = None
         if task is None or target.taskless > 0:
-            for request in target.tile.requests:
+            request = target.tile.request
+            while request is not None:
                 is_shared = request.task is task or request.task is None or task is None
                 if is_shared and request.can_carry(source, target):
                     oldest = request
-                    break
+                request = request.older
         else:
             own = task.request
             while own is not None:
@@ -340,9 +348,12 @@ class Coherence:
             source.pin(1)
         target.inbound += 1
         target.tile.awaited |= target.bit
-        target.tile.requests.append(request)
         request.link()
         return request
+
+
+def _with_lanes(channels: list[Channel | None]) -> vec[Channel]:
+    return vec[Channel]([each for each in channels if each is not None and each.lane is not None])
 
 
 def _last_valid(tile: Tile) -> i64:
@@ -350,6 +361,14 @@ def _last_valid(tile: Tile) -> i64:
     return tile.valid.bit_length() - 1
 
 
+def _must_drain(target: Copy, mode: i64) -> bool:
+    """Whether a fetch has to wait for the tile's other requests.
+
+    A late read would otherwise mark an old copy valid while the new one is being written.
+    """
+    return (mode & WRITES) != 0 and target.tile.awaited != 0
+
+
 def _chain(first: Request, second: Request) -> None:
-    first.dependents.append(second)
+    first.add_dependent(second)
     second.blockers += 1

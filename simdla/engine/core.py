@@ -9,7 +9,8 @@ from simdla.engine.coherence import Coherence
 from simdla.engine.dependencies import Submitter
 from simdla.engine.dispatch import Dispatcher
 from simdla.engine.drivers import Driver
-from simdla.engine.jobs import NOT_QUEUED, ON_GPU, Form, Job
+from simdla.engine.forms import Form
+from simdla.engine.jobs import Job
 from simdla.engine.mover import Lock
 from simdla.engine.network import Network
 from simdla.engine.policy import Policy
@@ -38,9 +39,8 @@ class Engine:
         gpu_lock = Lock()
         for index in range(len(machine.workers)):
             driver = Driver(index, machine, self.dispatcher, self.network, gpu_lock, self._done)
-            driver.body = driver.drive_gpu() if driver.device == ON_GPU else driver.drive_core()
             self.drivers.append(driver)
-            self.view.workers.append(driver)
+            self.view.add_worker(driver)
 
     def catch_up(self, now: float) -> None:
         """Move the clock to `now`, before which nothing may be due, for someone to act."""
@@ -53,30 +53,26 @@ class Engine:
         """Start submitting a graph now, with `priority` added to that of each task."""
         calendar = self.calendar
         memories = self.coherence.memories
-        by_priority = self.dispatcher.policy.by_priority
+        policy = self.dispatcher.policy
         if self.view.gpus_in_service < len(memories) - 1:
             for form in forms:
                 form.restrict(memories)
         first_id = self._free_ids(len(graph))
-        job = Job(graph, forms, memories, first_id, homes, by_priority, calendar.now)
+        job = Job(graph, forms, memories, first_id, homes, policy.by_priority, calendar.now)
         job.luck = luck
-        self.view.tasks[first_id : first_id + len(job.tasks)] = job.tasks
+        if policy.sees_all:
+            job.keep_tasks()
+            self.view.tasks[first_id : first_id + job.size] = job.tasks
         self.unretired.append(job)
         self.running.append(job)
         if job.unfinished == 0:
             job.retired = True
             self._done.append(job)
             return job
-        priorities = self.dispatcher.policy.submitted(job)
-        if priorities is not None and by_priority:
-            for task, given in zip(job.tasks, priorities, strict=True):
-                task.priority = given
-        if priority != 0 and by_priority:
-            for task in job.tasks:
-                task.priority += priority
-        submitter = Submitter(calendar, job, self.dispatcher, self.machine.runtime)
-        submitter.body = submitter.submit_all()
-        submitter.wake()
+        given = policy.submitted(job)
+        if policy.by_priority and (given is not None or priority != 0):
+            job.set_priorities(given, priority)
+        Submitter(calendar, job, self.dispatcher, self.machine.runtime).wake()
         return job
 
     def advance(self, until: float, budget: int) -> list[Job]:
@@ -112,24 +108,21 @@ class Engine:
         # A failed job's tasks may still be queued.
         self.unretired = [job for job in self.unretired if not job.retired or job.failed]
         first = 0
-        for start, size in sorted([(int(job.first_id), len(job.rows)) for job in self.unretired]):
+        for start, size in sorted([(int(job.first_id), int(job.size)) for job in self.unretired]):
             if start - first >= count:
                 break
             first = max(first, start + size)
         return first
 
     def discard(self, job: Job) -> None:
-        """Let go of the last job at once, rather than leave it all to the cycle collector."""
-        for tile in job.all_tiles():
-            tile.discard()
-        job.tiles.clear()
-        job.operands.clear()
-        job.steps.clear()
-        job.tasks.clear()
-        job.rows = []  # The record has the list itself.
-        job.transfers.clear()
-        job.buffers.clear()
-        self.view.tasks.clear()
+        """Break the reference cycles once the last job is over, to spare the collector the work."""
+        job.discard()
+        for driver in self.drivers:
+            driver.discard()
+        self.coherence.discard()
+        self.network.discard()
+        self.view.discard()
+        self.calendar.discard()
 
     def _recover(self) -> None:
         """Tasks remain and nothing is due: ask every worker again, then clear any gridlock."""
@@ -154,17 +147,18 @@ class Engine:
         """
         for job in self.running:
             for tile in job.all_tiles():
-                for request in list(tile.requests):
+                for request in tile.requests():
                     self.coherence.withdraw(request)
         for driver in self.drivers:
             if driver.fetching is not None:
                 driver.request_inputs(driver.fetching, True)
 
     def _stall_error(self) -> Exception:
-        waiting = [task for job in self.running for task in job.tasks if task.queue != NOT_QUEUED]
+        queues = [*self.view.pools, *[driver.queue for driver in self.drivers]]
+        waiting = [task for queue in queues for task in queue.entries() if not task.job.failed]
         if len(waiting) == 0 or any(driver.fetching is not None for driver in self.drivers):
             return RuntimeError("the runtime model is deadlocked, which is a bug in simdla")
-        task = waiting[0]
+        task = min(waiting, key=lambda each: each.id)
         others = f" and {len(waiting) - 1} more" if len(waiting) > 1 else ""
         return SimdlaError(
             f"scheduler {self.dispatcher.policy.name} stalled at {self.calendar.now:.6g} s: task "

@@ -3,31 +3,41 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Final
 
 from mypy_extensions import i64
 
+from simdla.engine import rows
 from simdla.engine.calendar import NEVER, Calendar, Thread
 from simdla.engine.dispatch import Dispatcher
-from simdla.engine.jobs import FLUSH_FORM, JOIN_FORM, Job, Task
-from simdla.engine.memory import Tile
-from simdla.engine.queues import Queue
+from simdla.engine.jobs import Job
+from simdla.engine.steps import NEEDLESS
+from simdla.engine.tasks import Task
+from simdla.graph.flow import FLUSH, JOIN
 from simdla.platform.settings import RuntimeSettings
 
 
 class Releaser:
     """One thread's walk over the successors of ended steps: depth first, in order of submission.
 
-    The thread calls `proceed` and blocks until the time it gets, for as long as that is not NEVER.
+    The thread gives it something to do, then yields for as long as it `blocks`.
     """
 
-    def __init__(self, dispatcher: Dispatcher, worker: i64, settings: RuntimeSettings) -> None:
-        self._dispatcher = dispatcher
+    def __init__(
+        self, thread: Thread, dispatcher: Dispatcher, worker: i64, settings: RuntimeSettings
+    ) -> None:
+        self.thread = thread
+        self._dispatcher: Final = dispatcher
         self._worker = worker
-        self._calendar = dispatcher.view.calendar
-        self._ended: Task | None = None  # the top of a stack, linked by `Task.ended_before`
-        self._releasing: Task | None = None  # the step whose cost is being paid
-        self._is_placed = False
-        self.cause: i64 = -1  # the task that this thread has just ended
+        self._cause: i64 = -1  # the task that this thread has just ended
+        self._unlocking: Task | None = None  # that task, while it holds locks
+        self._unlocked: i64 = 0  # how many of its commuting operands have been seen to
+        self._ended: i64 = -1  # the step whose successors are being told
+        self._edge: i64 = 0  # to the next of them
+        self._suspended: list[tuple[i64, i64]] = []  # the same, for the steps that ended before it
+        self._releasing: i64 = -1  # a step that waits for nothing more
+        self._is_paid = False  # the thread has spent what releasing it costs
+        self._placed: Task | None = None  # its task, while the placement races with others
         self._race_s = 0.0
         if dispatcher.policy.races:
             self._race_s = min(settings.placement_race_s, settings.push_s)
@@ -35,122 +45,108 @@ class Releaser:
         # A flush that is ready when submitted takes a short cut.
         self._flush_s: float = settings.flush_s if worker >= 0 else settings.push_s
 
-    def end(self, step: Task) -> None:
+    def unlock(self, task: Task) -> None:
+        """Have the locks of a task that has just ended handed on."""
+        self._cause = task.id
+        self._unlocking = task
+        self._unlocked = 0
+
+    def end(self, job: Job, step: i64) -> None:
         """Have the successors of this step told, before those of any other."""
-        step.ended_before = self._ended
+        if self._ended >= 0:
+            self._suspended.append((self._ended, self._edge))
         self._ended = step
+        self._edge = job.steps.first_edge(step)
 
-    def begin(self, step: Task) -> float:
-        """Start releasing a step that waits for nothing more."""
-        self._releasing = step
-        self._is_placed = False
-        if step.id >= 0:
-            return self._calendar.now + self._push_s - self._race_s
-        return self._calendar.now + (self._flush_s if step.form is FLUSH_FORM else self._push_s)
+    def notify(self, job: Job, step: i64) -> None:
+        """Count off one thing that a step waits for."""
+        if not job.steps.count_off(step):
+            return
+        form = job.steps.form(step)
+        if form == NEEDLESS:
+            self.end(job, step)
+        elif form < 0 or job.locks.take_all(step, 0):
+            self._releasing = step
 
-    def proceed(self) -> float:
-        due = self._advance()
-        while self._calendar.skip_to(due):
-            due = self._advance()
-        return due
-
-    def _advance(self) -> float:
-        step = self._releasing
-        if step is not None:
-            if step.job.failed and not self._is_placed:
-                pass
-            elif step.id < 0:
-                if step.form is FLUSH_FORM:
-                    self._dispatcher.coherence.flush(step.tile(FLUSH_FORM.slots[0]))
-                self.end(step)
+    def blocks(self, job: Job) -> bool:
+        """Go on until all is done, or until the thread has to yield."""
+        while True:
+            if self._releasing >= 0:
+                if self._blocks_releasing(job, self._releasing):
+                    return True
+                self._releasing = -1
+                self._is_paid = False
+            elif self._unlocking is not None:
+                self._pass_lock(job, self._unlocking)
+            elif self._ended >= 0:
+                self._tell_successors(job)
             else:
-                if not self._is_placed:
-                    step.released_by = self.cause
-                    self._dispatcher.place(step, self._worker)
-                    self._is_placed = True
-                    if self._race_s > 0:
-                        return self._calendar.now + self._race_s
-                else:
-                    self._dispatcher.confirm(step, self._worker)
-                self._dispatcher.queue(step)
-            self._releasing = None
-        step = self._next_ready()
-        return NEVER if step is None else self.begin(step)
-
-    def _next_ready(self) -> Task | None:
-        """The next step that waits for nothing more."""
-        while (step := self._ended) is not None:
-            successor = step.pop_successor()
-            if successor is None:
-                self._ended = step.ended_before
-                step.ended_before = None
-                _leave_window(step)
-                self.retire_if_over(step.job)
-            elif self.notify(successor):
-                return successor
-        return None
+                return False
 
     def retire_if_over(self, job: Job) -> None:
         if job.in_flight == 0 and job.is_submitted and not job.retired:
             self._dispatcher.coherence.retire(job)
 
-    def notify(self, step: Task) -> bool:
-        """Count off one thing that a step waits for; return whether it is now to be released."""
-        step.waits -= 1
-        if step.waits > 0:
-            return False
-        if step.id >= 0:
-            return take_locks(step)
-        if not step.counted:
-            self.end(step)
-        return step.counted
+    def _blocks_releasing(self, job: Job, step: i64) -> bool:
+        form = job.steps.form(step)
+        if not self._is_paid:
+            self._is_paid = True
+            due = self.thread.calendar.now + (self._flush_s if form == FLUSH else self._push_s)
+            if self.thread.blocks_until(due - self._race_s if form >= 0 else due):
+                return True
+        task = self._placed
+        if task is not None:
+            self._placed = None
+            self._dispatcher.confirm(task, self._worker)
+            self._dispatcher.queue(task)
+        elif job.failed:
+            pass
+        elif form < 0:
+            if form == FLUSH:
+                self._dispatcher.coherence.flush(job.tiles[job.steps.tile(step, 0)])
+            self.end(job, step)
+        else:
+            task = job.ready_task(step)
+            task.released_by = self._cause
+            self._dispatcher.place(task, self._worker)
+            if self._race_s > 0 and self.thread.blocks_for(self._race_s):
+                self._placed = task
+                return True
+            self._dispatcher.queue(task)
+        return False
+
+    def _pass_lock(self, job: Job, task: Task) -> None:
+        commuting = task.form.commuting
+        if self._unlocked < len(commuting):
+            tile = job.steps.tile(task.step, commuting[self._unlocked])
+            self._releasing = job.locks.give_up(task.step, tile)
+        self._unlocked += 1
+        if self._unlocked >= len(commuting):
+            self._unlocking = None
+
+    def _tell_successors(self, job: Job) -> None:
+        """Stop at the first that has to be seen to."""
+        step = self._ended
+        stop = job.steps.after(step)
+        while self._edge < stop:
+            self._edge += 1
+            self.notify(job, job.steps.successor(self._edge - 1))
+            if self._releasing >= 0 or self._ended != step:
+                return
+        if len(self._suspended) > 0:
+            self._ended, self._edge = self._suspended.pop()
+        else:
+            self._ended = -1
+        if job.steps.form(step) != NEEDLESS:
+            _leave_window(job)
+        self.retire_if_over(job)
 
 
-def take_locks(task: Task) -> bool:
-    """Lock the tiles that a task commutes on, or leave it waiting for the first that is held.
-
-    Locks are taken in order of tile, so that two tasks never wait for each other.
-    """
-    while True:
-        tile: Tile | None = None
-        left: i64 = 0
-        for slot in task.form.commuting:
-            each = task.tile(slot)
-            if each.index >= task.next_lock:
-                left += 1
-                if tile is None or each.index < tile.index:
-                    tile = each
-        if tile is None:
-            return True
-        task.next_lock = tile.index + 1
-        if tile.lock_holder is not None:
-            waiters = tile.lock_waiters
-            if waiters is None:
-                waiters = tile.lock_waiters = Queue(True)
-            waiters.append(task)
-            return False
-        tile.lock_holder = task
-        if left == 1:
-            return True
-
-
-def pass_lock(tile: Tile) -> Task | None:
-    """Give up a tile's lock; return its next holder if that now has all the locks it needs."""
-    waiters = tile.lock_waiters
-    heir = tile.lock_holder = None if waiters is None else waiters.head()
-    if waiters is None or heir is None:
-        return None
-    waiters.remove(heir)
-    return heir if take_locks(heir) else None
-
-
-def _leave_window(step: Task) -> None:
-    if step.counted:
-        job = step.job
-        job.in_flight -= 1
-        if job.submitter is not None and job.in_flight <= job.resume_at:
-            job.submitter.wake()
-            job.submitter = None
+def _leave_window(job: Job) -> None:
+    job.in_flight -= 1
+    if job.submitter is not None and job.in_flight <= job.resume_at:
+        job.submitter.wake()
+        job.submitter = None
 
 
 class Submitter(Thread):
@@ -160,36 +156,52 @@ class Submitter(Thread):
         self, calendar: Calendar, job: Job, dispatcher: Dispatcher, settings: RuntimeSettings
     ) -> None:
         super().__init__(calendar)
-        self._job = job
-        self._releaser = Releaser(dispatcher, -1, settings)
+        self._job: Final = job
+        self._next_window: i64 = 0
+        self._most_in_flight: i64 = len(job.flow.form)
         self._submit_s: float = settings.submit_s
+        self.body = self._submit_all(Releaser(self, dispatcher, -1, settings))
 
-    def submit_all(self) -> Iterator[float]:
+    def _submit_all(self, releaser: Releaser) -> Iterator[None]:
         job = self._job
-        releaser = self._releaser
-        windows = job.flow.windows
-        next_window: i64 = 0
-        most_in_flight: i64 = len(job.steps)
-        for step in job.steps:
-            while next_window < len(windows) and windows[next_window][0] <= step.step:
-                _, job.resume_at, most_in_flight = windows[next_window]
-                next_window += 1
-            if step.id >= 0 and job.in_flight > most_in_flight:
+        step: i64 = 0
+        for index in range(len(job.flow.form)):
+            if self._is_window_full(index):
                 job.submitter = self
-                yield self.sleep(NEVER)
+                self.sleep(NEVER)
+                yield
             if job.failed:
                 return
-            # A runtime only needs a join while several of its predecessors are unfinished.
-            step.counted = step.id >= 0 or step.waits > 2 or step.form is not JOIN_FORM
-            if step.counted:
-                job.in_flight += 1
-            job.steps[step.step] = job.gone
-            step.submitted = self.calendar.now
-            if releaser.notify(step) and not self.calendar.skip_to(due := releaser.begin(step)):
-                yield due
-            while (due := releaser.proceed()) != NEVER:
-                yield due
-            if step.counted and self.blocks_for(self._submit_s):
-                yield self.until
+            is_counted = self._enter(step)
+            releaser.notify(job, step)
+            while releaser.blocks(job):
+                yield
+            if is_counted and self.blocks_for(self._submit_s):
+                yield
+            step = job.steps.after(step)
         job.is_submitted = True
         releaser.retire_if_over(job)
+
+    def _is_window_full(self, index: i64) -> bool:
+        """Whether this step of the flow has to wait for others to finish."""
+        job = self._job
+        windows = job.flow.windows
+        while self._next_window < len(windows) and windows[self._next_window][0] <= index:
+            _, job.resume_at, self._most_in_flight = windows[self._next_window]
+            self._next_window += 1
+        return job.in_flight > self._most_in_flight and job.flow.form[index] >= 0
+
+    def _enter(self, step: i64) -> bool:
+        """Note a step's submission, and return whether the runtime has work with it."""
+        job = self._job
+        form = job.steps.form(step)
+        if form >= 0:
+            table = job.submission_rows
+            row = table.add()
+            table.cells[row + rows.SUBMITTED] = self.calendar.now
+        elif form == JOIN and job.steps.waits(step) <= 2:
+            # A runtime only needs a join while several of its predecessors are unfinished.
+            job.steps.make_needless(step)
+            return False
+        job.in_flight += 1
+        return True

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Final
+
 from mypy_extensions import i64
 
 from simdla.engine.calendar import NEVER
-from simdla.engine.jobs import IN_POOL, NOT_QUEUED, ON_CPU, ON_GPU, PARKED, Task
+from simdla.engine.forms import ON_CPU, ON_GPU
 from simdla.engine.policy import Policy
 from simdla.engine.queues import Queue
+from simdla.engine.tasks import IN_POOL, NOT_QUEUED, PARKED, Task
 from simdla.engine.workers import Worker
 
 
@@ -15,9 +18,9 @@ class Dispatcher:
     """Stands between the runtime's threads and the policy."""
 
     def __init__(self, policy: Policy) -> None:
-        self.policy = policy
-        self.view = policy.view
-        self.coherence = policy.view.coherence
+        self.policy: Final = policy
+        self.view: Final = policy.view
+        self.coherence: Final = policy.view.coherence
         self.view.pools = [Queue(policy.by_priority) for _ in range((ON_CPU | ON_GPU) + 1)]
         self.queued: i64 = 0  # ready tasks that no worker has taken
         self.busy_cores: i64 = 0  # those that are running a kernel
@@ -26,18 +29,13 @@ class Dispatcher:
 
     def place(self, task: Task, releaser: i64) -> None:
         """Ask the policy where a ready task goes. Nothing changes there until `queue`."""
-        view = self.view
         if len(task.form.teams) == 0:
             task.worker = PARKED
             return
-        view.releaser = releaser
-        chosen = self.policy.place(task.id)
-        if chosen is None:
-            task.worker = IN_POOL
-            return
-        task.worker = chosen
-        if self.policy.data_aware:
-            task.expected_wait = view.transfer_time(task.id, task.worker)
+        self.view.releaser = releaser
+        task.worker = self.policy.place(task)
+        if task.worker != IN_POOL and self.policy.data_aware:
+            task.expected_wait = self.policy.expected_wait(task, task.worker)
 
     def confirm(self, task: Task, releaser: i64) -> None:
         """Place a task anew if workers have left or come back since `place`."""
@@ -82,26 +80,20 @@ class Dispatcher:
         task.unbind()
         task.thread = None
         task.taken = NEVER
-        task.ranked = False
         task.aborted = False
         task.disturbed = False
         if not task.job.failed:
             self.place(task, -1)
             self.queue(task)
 
-    def unqueue(self, task: Task) -> None:
+    def unqueue(self, task: Task, taker: i64) -> None:
+        """Take a task out of its queue, for a worker that will run it or else for -1."""
         if task.queue == IN_POOL:
             self.view.pools[task.form.devices].remove(task)
             task.queue = NOT_QUEUED
         else:
-            self.view.workers[task.queue].dequeue(task)
+            self.view.workers[task.queue].dequeue(task, task.queue == taker)
         self.queued -= 1
-
-    def forget(self, task: Task) -> None:
-        """Let an ended task be freed, which is cheapest while it is still in the cache."""
-        job = task.job
-        self.view.tasks[task.id] = job.gone
-        job.tasks[task.id - job.first_id] = job.gone
 
     def call_waiting(self) -> None:
         for worker in self.view.workers:
@@ -111,22 +103,21 @@ class Dispatcher:
     def pop(self, worker: Worker) -> Task | None:
         """Ask the policy for a worker's next task."""
         worker.found_work = False
-        view = self.view
         while True:
-            chosen = self.policy.pick(worker.index) if self.queued > 0 else None
-            worker.wants_work = chosen is None
-            if chosen is None:
+            task = self.policy.pick(worker.index) if self.queued > 0 else None
+            worker.wants_work = task is None
+            if task is None:
                 return None
-            task = view.tasks[chosen]
-            self.unqueue(task)
             if not task.job.failed:
                 break
             # A failed job's tasks stay queued until here, since the policy may have lists of them.
-            self.policy.finished(task.id, worker.index)
+            self.unqueue(task, -1)
+            self.policy.finished(task, worker.index)
+        self.unqueue(task, worker.index)
         task.worker = worker.index
         task.thread = worker
         task.sought = worker.awake_since
-        task.taken = view.calendar.now
+        task.taken = self.view.calendar.now
         worker.found_work = True
         worker.note_taken(task)
         return task

@@ -3,22 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Final
 
-from mypy_extensions import i64
+from librt.vecs import append, pop, vec
+from mypy_extensions import i32, i64
 
-from simdla.engine.calendar import NEVER
-from simdla.engine.dependencies import Releaser, pass_lock
+from simdla.engine import rows
+from simdla.engine.calendar import NEVER, Thread
+from simdla.engine.dependencies import Releaser
 from simdla.engine.dispatch import Dispatcher
-from simdla.engine.jobs import ON_CPU, ON_GPU, Job, Slot, Task
-from simdla.engine.memory import Copy
+from simdla.engine.forms import ON_CPU, ON_GPU
+from simdla.engine.jobs import Job
 from simdla.engine.mover import Lock, Mover
 from simdla.engine.network import Network
+from simdla.engine.tasks import Task
 from simdla.engine.workers import Worker
 from simdla.platform.machine import HOST, Machine
 
+# How far a driver is with finishing a task.
+_NOT_BEGUN: Final = 0
+_UNLOCKING: Final = 1
+_RELEASING: Final = 2
+
 
 class Driver(Worker):
-    """A worker's thread. Its generators yield the times until which it blocks."""
+    """A worker's thread."""
 
     def __init__(
         self,
@@ -38,18 +47,15 @@ class Driver(Worker):
         coherence = dispatcher.coherence
         self.fetching: Task | None = None  # taken, and waiting for its inputs
         self.launching: Task | None = None  # between those and these
-        self.launched: list[Task] = []  # on a GPU: running, or in line behind the one that is
+        self.launched = vec[Task]()  # on a GPU: running, or in line behind the one that is
         self.running: Task | None = None  # on a core
         self.slowness = 1.0  # the factor on its kernels' times
         self.busy_s = 0.0  # spent on the kernels that have ended
         self.is_vacant = False  # out of service, and its memory is empty
-        self._dispatcher = dispatcher
-        self._coherence = coherence
-        self._releaser = Releaser(dispatcher, index, settings)
-        self._host = Mover(self, HOST, coherence, network, gpu_lock, settings)
-        self._own = Mover(self, memory, coherence, network, gpu_lock, settings)
-        for channel in self._own.channels:
-            channel.threads.append(self)
+        self._dispatcher: Final = dispatcher
+        self._coherence: Final = coherence
+        self._stage: i64 = _NOT_BEGUN
+        self._row: i64 = -1  # of the task that it is finishing
         self._done = done
         self._warm: set[str] = set()  # the kernels that have paid for their first call here
         self._depth: int = settings.pipeline_depth
@@ -58,94 +64,88 @@ class Driver(Worker):
         self._poll_s: float = settings.poll_s
         self._fetch_s: float = settings.fetch_s
         self._launch_s: float = settings.launch_s
+        self._releaser: Final = Releaser(self, dispatcher, index, settings)
+        self._host: Final = Mover(self, HOST, coherence, network, gpu_lock, settings)
+        self._own: Final = Mover(self, memory, coherence, network, gpu_lock, settings)
+        for channel in self._own.channels:
+            channel.threads.append(self)
+        self.body = self._drive_gpu() if device == ON_GPU else self._drive_core()
 
-    def drive_core(self) -> Iterator[float]:
+    def _drive_core(self) -> Iterator[None]:
         """Serve requests, take a task, wait for its inputs, run it."""
         while True:
             self.signalled = False
-            task = self.fetching
-            if task is not None and task.missing == 0 and self._can_start(task):
-                self._accept_inputs(task)
-                self._announce_start(task)
-                self._dispatcher.busy_cores += 1
-                idle = max(self._full_load - self._dispatcher.busy_cores, 0)
-                self._run(task, self.calendar.now, 1.0 - self._relief * float(idle))
-                self.running = task
-                yield task.end
+            is_free = self.fetching is None
+            task = self._fetched_task()
+            if task is not None:
+                self._run_on_core(task)
+                yield
                 self.running = None
                 self._dispatcher.busy_cores -= 1
-                for due in self._finish(task):
-                    yield due
+                while self._blocks_finishing(task):
+                    yield
                 continue
             if self.blocks_for(self._poll_s):
-                yield self.until
+                yield
             if self._host.has_work():
-                for due in self._host.serve():
-                    yield due
-            if task is None and self._take():
-                if self.blocks_for(self._fetch_inputs()):
-                    yield self.until
+                yield from self._host.serve()
+            if is_free and self._take():
+                if self._blocks_requesting():
+                    yield
             elif not self.signalled:
-                yield self.sleep(NEVER)
+                self.sleep(NEVER)
+                yield
 
-    def drive_gpu(self) -> Iterator[float]:
+    def _drive_gpu(self) -> Iterator[None]:
         """As for a core, but kernels run without the thread, which prepares the next meanwhile."""
-        launched = self.launched
         while True:
             self.signalled = False
-            task = self.fetching
-            if task is not None and task.missing == 0 and self._can_start(task):
-                self._accept_inputs(task)
-                if len(launched) == 0:
+            task = self._fetched_task()
+            if task is not None:
+                if len(self.launched) == 0:
                     self._announce_start(task)
                 if self.blocks_for(self._launch_s):
                     self.launching = task
-                    yield self.until
+                    yield
                     self.launching = None
-                free_at = launched[-1].end if len(launched) > 0 else 0.0
-                self._run(task, max(self.calendar.now, free_at), 1.0)
-                launched.append(task)
-                if task.aborted:
-                    task.start = task.end = self.calendar.now
-            if len(launched) > 0 and launched[0].end <= self.calendar.now:
-                for due in self._finish(launched.pop(0)):
-                    yield due
-                if len(launched) > 0:
-                    self._announce_start(launched[0])
+                self._launch(task)
+            if self._kernel_end() <= self.calendar.now:
+                self.launched, task = pop(self.launched, 0)
+                while self._blocks_finishing(task):
+                    yield
+                if len(self.launched) > 0:
+                    self._announce_start(self.launched[0])
             if self.blocks_for(self._poll_s):
-                yield self.until
+                yield
             if self._host.has_work():
-                for due in self._host.serve():
-                    yield due
+                yield from self._host.serve()
             if self.blocks_for(self._poll_s):
-                yield self.until
+                yield
             if self._own.has_work():
-                for due in self._own.serve():
-                    yield due
-            is_free = self.fetching is None and len(launched) < self._depth
+                yield from self._own.serve()
             if not self.in_service:
                 self._wind_down()
-                is_free = False
-            if is_free and self._take():
-                if self.blocks_for(self._fetch_inputs()):
-                    yield self.until
-            elif not self.signalled:
-                alarm = launched[0].end if len(launched) > 0 else NEVER
-                if alarm == NEVER and self._own.memory.starved:
-                    self._coherence.break_gridlock(self._own.memory)
-                    if self.signalled:
-                        continue
-                yield self.sleep(max(alarm, self.calendar.now))
+            if self._has_room() and self._take():
+                if self._blocks_requesting():
+                    yield
+            elif not self.signalled and self._goes_to_sleep():
+                yield
 
     def request_inputs(self, task: Task, via_host: bool) -> None:
         task.missing = 0
-        for slot in task.form.slots:
-            self._coherence.fetch(task, task.copies[slot.position], slot.mode, via_host)
+        for operand in task.operands:
+            self._coherence.fetch(task, operand.copy, operand.mode, via_host)
 
     def held(self) -> list[Task]:
         """The tasks that it has taken and not finished."""
         others = (self.running, self.launching, self.fetching)
-        return self.launched + [task for task in others if task is not None]
+        return [*self.launched, *[task for task in others if task is not None]]
+
+    def discard(self) -> None:
+        """Break its reference cycles, once the run is over."""
+        self.body = iter(())
+        self.later = self.neighbour = None
+        self._releaser.thread = self._host.thread = self._own.thread = Thread(self.calendar)
 
     def set_slowness(self, slowness: float) -> None:
         """Change the factor on its kernels' times, for what is left of those begun too."""
@@ -153,7 +153,7 @@ class Driver(Worker):
         stretch = slowness / self.slowness
         self.slowness = slowness
         running = self.running
-        for task in self.launched if running is None else [running]:
+        for task in list(self.launched) if running is None else [running]:
             if task.start > now:
                 task.start = now + (task.start - now) * stretch
             if task.end > now:
@@ -162,10 +162,25 @@ class Driver(Worker):
             self.calendar.move(self, running.end)
         self.wake()
 
-    def _can_start(self, task: Task) -> bool:
-        """Whether a task that waits for no request has its inputs, as it does but for crashes."""
-        if not task.disturbed:
-            return True
+    def _fetched_task(self) -> Task | None:
+        """The task that it was fetching for, once that has all its inputs."""
+        task = self.fetching
+        if task is None or task.missing > 0:
+            return None
+        if task.disturbed:
+            self._recover(task)
+            return None
+        self.fetching = None
+        task.fetched = self.calendar.now
+        if task.prefetched:
+            for operand in task.operands:
+                if operand.copy.wanted > 0:
+                    operand.copy.wanted -= 1
+                    operand.copy.note_loosened()
+        return task
+
+    def _recover(self, task: Task) -> None:
+        """After a crash, a task that waits for no request may still lack its inputs."""
         self.signalled = True
         if task.aborted or task.job.failed:
             self.fetching = None
@@ -174,16 +189,18 @@ class Driver(Worker):
         else:
             task.disturbed = False
             self.request_inputs(task, False)
-        return False
 
     def _give_up(self, task: Task) -> None:
         """Let go of a task that did not run to its end here, or whose job has failed."""
         self._hold_operands(task, -1)
-        if task.job.retired:
-            for copy in task.copies:
-                self._coherence.free(copy.tile)
+        for operand in task.operands:
+            tile = operand.copy.tile
+            for copy in tile.copies:  # The owner of what it was to write may be elsewhere.
+                copy.note_loosened()
+            if task.job.retired:
+                self._coherence.free(tile)
         self.note_finished(task)
-        self._dispatcher.policy.finished(task.id, self.index)
+        self._dispatcher.policy.finished(task, self.index)
         self._dispatcher.place_again(task)
         self._dispatcher.call_waiting()
 
@@ -196,45 +213,63 @@ class Driver(Worker):
             self.signalled = False
             self.calendar.interrupted = True
 
+    def _has_room(self) -> bool:
+        return self.in_service and self.fetching is None and len(self.launched) < self._depth
+
+    def _kernel_end(self) -> float:
+        """Of the kernel that the GPU is running, if any."""
+        return self.launched[0].end if len(self.launched) > 0 else NEVER
+
+    def _goes_to_sleep(self) -> bool:
+        """Sleep until the kernel ends, unless there is none and a gridlock can be broken."""
+        alarm = self._kernel_end()
+        if alarm == NEVER and self._own.memory.starved:
+            self._coherence.break_gridlock(self._own.memory)
+            if self.signalled:
+                return False
+        self.sleep(max(alarm, self.calendar.now))
+        return True
+
     def _take(self) -> bool:
         self.fetching = self._dispatcher.pop(self)
         return self.fetching is not None
 
-    def _fetch_inputs(self) -> float:
-        """Request the inputs of the task just taken, and return the seconds that this costs."""
+    def _blocks_requesting(self) -> bool:
+        """Request the inputs of the task just taken."""
         task = self.fetching
         assert task is not None
         task.bind(self.memory)
-        if task.form.has_scratch:
-            task.copies = tuple(self._own_copy(task, slot) for slot in task.form.slots)
+        for operand in task.operands:
+            if operand.is_scratch:
+                operand.copy = task.job.scratch(operand.tile.index, self.index).copies[self.memory]
         self._hold_operands(task, 1)
         self.request_inputs(task, False)
-        return self._fetch_s * float(len(task.copies))
+        return self.blocks_for(self._fetch_s * float(len(task.operands)))
 
-    def _own_copy(self, task: Task, slot: Slot) -> Copy:
-        if slot.is_scratch:
-            return task.job.scratch(task.tile(slot).index, self.index).copies[self.memory]
-        return task.copies[slot.position]
-
-    def _hold_operands(self, task: Task, change: i64) -> None:
-        for slot in task.form.slots:
-            copy = task.copies[slot.position]
-            if slot.writes:
-                copy.tile.writers += change
-            copy.pin(change)
-
-    def _accept_inputs(self, task: Task) -> None:
-        self.fetching = None
-        task.fetched = self.calendar.now
-        if task.prefetched:
-            for copy in task.copies:
-                if copy.wanted > 0:
-                    copy.wanted -= 1
-                    copy.note_loosened()
+    def _hold_operands(self, task: Task, change: i32) -> None:
+        for operand in task.operands:
+            if operand.writes:
+                operand.tile.writers += change
+            operand.copy.pin(change)
 
     def _announce_start(self, task: Task) -> None:
         self.note_started(task)
-        self._dispatcher.policy.started(task.id, self.index)
+        self._dispatcher.policy.started(task, self.index)
+
+    def _run_on_core(self, task: Task) -> None:
+        self._announce_start(task)
+        self._dispatcher.busy_cores += 1
+        idle = max(self._full_load - self._dispatcher.busy_cores, 0)
+        self._run(task, self.calendar.now, 1.0 - self._relief * float(idle))
+        self.running = task
+        self.until = task.end
+
+    def _launch(self, task: Task) -> None:
+        free_at = self.launched[-1].end if len(self.launched) > 0 else 0.0
+        self._run(task, max(self.calendar.now, free_at), 1.0)
+        self.launched = append(self.launched, task)
+        if task.aborted:
+            task.start = task.end = self.calendar.now
 
     def _run(self, task: Task, start: float, scale: float) -> None:
         seconds = task.duration(self.index) * scale * self.slowness
@@ -245,40 +280,49 @@ class Driver(Worker):
         task.start = start
         task.end = start + seconds
 
-    def _finish(self, task: Task) -> Iterator[float]:
-        """Hand on the task's locks, tell the policy, then release its successors."""
-        self.busy_s += task.end - task.start
-        if task.aborted or task.job.failed:
-            self._give_up(task)
-            return
-        releaser = self._releaser
-        releaser.cause = task.id
-        self._hold_operands(task, -1)
-        task.thread = None
-        for slot in task.form.commuting:
-            tile = task.copies[slot.position].tile
-            heir = pass_lock(tile) if tile.lock_holder is task else None
-            if heir is not None:
-                if not self.calendar.skip_to(due := releaser.begin(heir)):
-                    yield due
-                while (due := releaser.proceed()) != NEVER:
-                    yield due
-        task.unbind()
-        self.note_finished(task)
-        self._dispatcher.policy.finished(task.id, self.index)
+    def _blocks_finishing(self, task: Task) -> bool:
+        """Hand on a task's locks, tell the policy, then release its successors.
+
+        The body calls this again after each yield, and it goes on from where it stopped.
+        """
         job = task.job
-        row = task.leave_row()
-        if not self._dispatcher.policy.looks_back:
-            self._dispatcher.forget(task)
-        job.unfinished -= 1
-        job.latest_end = max(job.latest_end, task.end)
-        if job.unfinished == 0 and not job.failed:
-            self._done.append(job)
-            self.calendar.interrupted = True
-            yield self.calendar.now
-        releaser.end(task)
-        while (due := releaser.proceed()) != NEVER:
-            yield due
-        row.cleared = self.calendar.now
+        if self._stage == _NOT_BEGUN:
+            self.busy_s += task.end - task.start
+            if task.aborted or job.failed:
+                self._give_up(task)
+                return False
+            self._hold_operands(task, -1)
+            task.thread = None
+            self._releaser.unlock(task)
+            self._stage = _UNLOCKING
+        if self._stage == _UNLOCKING:
+            if self._releaser.blocks(job):
+                return True
+            self._releaser.end(job, task.step)
+            self._stage = _RELEASING
+            if self._ends_job(task):
+                self.until = self.calendar.now
+                return True
+        if self._releaser.blocks(job):
+            return True
+        self._stage = _NOT_BEGUN
+        job.task_rows.cells[self._row + rows.CLEARED] = self.calendar.now
+        job.recycle(task)
         if self._dispatcher.policy.polls:
             self._dispatcher.call_waiting()
+        return False
+
+    def _ends_job(self, task: Task) -> bool:
+        """Count a task as finished. If it is its job's last, have the engine report that."""
+        job = task.job
+        task.unbind()
+        self.note_finished(task)
+        self._dispatcher.policy.finished(task, self.index)
+        self._row = task.write_row()
+        job.unfinished -= 1
+        job.latest_end = max(job.latest_end, task.end)
+        if job.unfinished > 0 or job.failed:
+            return False
+        self._done.append(job)
+        self.calendar.interrupted = True
+        return True

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from simdla.engine.calendar import NEVER
+from simdla.engine import rows
 from simdla.engine.core import Engine
 from simdla.engine.drivers import Driver
 from simdla.engine.jobs import Job
@@ -17,7 +17,7 @@ def drain(engine: Engine, worker: int) -> None:
     memory = engine.coherence.memories[driver.memory]
     for job in engine.unretired:
         for tile in job.tiles:
-            for request in tile.requests:
+            for request in tile.requests():
                 is_begun = request.rides or request.target.loader is request
                 if request.target.memory is memory and request.urgency != FETCH and not is_begun:
                     request.cancelled = True
@@ -84,7 +84,7 @@ def restore(engine: Engine, worker: int) -> None:
 def _leave_service(engine: Engine, driver: Driver) -> None:
     _set_service(engine, driver, False)
     for task in driver.queue.entries():
-        engine.dispatcher.unqueue(task)
+        engine.dispatcher.unqueue(task, -1)
         engine.dispatcher.place_again(task)
 
 
@@ -103,11 +103,7 @@ def _set_service(engine: Engine, driver: Driver, in_service: bool) -> None:
 def _tiles_in_use(engine: Engine, memory: Memory) -> list[Tile]:
     """Those of the running jobs, and those of finished ones that are still in this memory."""
     tiles = [tile for job in engine.running for tile in job.all_tiles()]
-    copy = memory.oldest
-    while copy is not None:
-        tiles.append(copy.tile)
-        copy = copy.newer
-    return tiles
+    return tiles + [copy.tile for copy in memory.recency.copies()]
 
 
 def _needed_and_only_in(job: Job, memory: Memory) -> list[int]:
@@ -116,9 +112,9 @@ def _needed_and_only_in(job: Job, memory: Memory) -> list[int]:
     lost = [int(tile.index) for tile in job.tiles if tile.valid == memory.bit]
     next_mode: dict[int, int] = {}
     if len(lost) > 0:
-        for task, row in enumerate(job.rows):
-            if row.end == NEVER:
-                step = flow.step_of_task[task]
+        ended = {int(job.task_rows.cells[row + rows.TASK]) for row in job.task_rows.all()}
+        for task, step in enumerate(flow.step_of_task):
+            if task not in ended:
                 for tile, mode in zip(
                     flow.tiles_of(step), flow.modes[flow.form[step]], strict=True
                 ):
@@ -135,7 +131,7 @@ def _needed_and_only_in(job: Job, memory: Memory) -> list[int]:
 
 
 def _involves(tile: Tile, memory: Memory) -> bool:
-    for request in tile.requests:
+    for request in tile.requests():
         source = request.source
         if request.target.memory is memory or (source is not None and source.memory is memory):
             return True
@@ -147,7 +143,7 @@ def _void_requests(tile: Tile) -> None:
 
     They cannot simply be removed, since a driver may be half way through serving one.
     """
-    for request in tile.requests:
+    for request in tile.requests():
         request.cancelled = request.void = True
         request.target.loader = None
         for task in request.waiters:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import Final
 
-from mypy_extensions import i64
+from librt.vecs import append, pop, vec
+from mypy_extensions import i64, mypyc_attr
 
+from simdla.engine import rows
 from simdla.engine.calendar import NEVER, Actor, Calendar, Thread
-from simdla.engine.rows import TransferRow
+from simdla.engine.memory import Memory
 from simdla.platform.machine import HOST, Machine, Path
 
 # Shares are inverse to latency, so a route with none would take a whole link from the others.
@@ -22,7 +24,8 @@ class Lane:
         network = machine.network
         links = [machine.links[i] for i in path.links]
         latency: float = sum([link.latency for link in links], 0.0)
-        self.index = index
+        self.index: i64 = index
+        self.bit: int = 1 << index
         self.source: i64 = path.source
         self.destination: i64 = path.destination
         self.is_peer = path.source != HOST and path.destination != HOST
@@ -56,15 +59,18 @@ class Lane:
         return memory == self.source or memory == self.destination
 
 
+@mypyc_attr(free_list_len=1)
 class Transfer:
     """One copy of a tile between two memories, while it is under way."""
 
-    def __init__(self, lane: Lane, tile: int, size: int, driver: Thread) -> None:
-        self.lane = lane
-        self.row = TransferRow(tile, lane.index)
-        self.driver = driver  # the thread to wake when it ends
-        self.queued = NEVER
-        self.start = NEVER
+    def __init__(
+        self, lane: Lane, size: int, driver: Thread, server: Memory, table: rows.Rows
+    ) -> None:
+        self.lane: Final = lane
+        self.driver: Final = driver  # the thread to wake when it ends
+        self.server: Final = server  # the memory that this thread serves
+        self.table: Final = table
+        self.row: Final = table.add()
         self.end = NEVER
         self.blockers: i64 = 0  # the earlier transfers that it still waits for
         self.flows_at = NEVER  # when its latency is over
@@ -79,21 +85,22 @@ class Network(Actor):
     def __init__(self, calendar: Calendar, machine: Machine) -> None:
         super().__init__(calendar)
         self.lanes = [Lane(i, path, machine) for i, path in enumerate(machine.paths)]
-        self.unfinished: list[Transfer] = []  # oldest first
+        self.unfinished = vec[Transfer]()  # oldest first
         self._capacities: list[float] = [
             link.bandwidth * machine.network.bandwidth_factor for link in machine.links
         ]
-        self._flowing: list[Transfer] = []
+        self._flowing = vec[Transfer]()
         self._settled = 0.0  # the time at which each flow's `left` holds
         self._busy_lanes = 0  # a bit for each lane with a flow
-        self._sharings: dict[int, list[float]] = {}  # each lane's rate, by `_busy_lanes`
+        self._sharings: dict[int, vec[float]] = {}  # each lane's rate, by `_busy_lanes`
 
     def send(self, transfer: Transfer) -> None:
-        transfer.queued = transfer.row.queued = self.calendar.now
+        transfer.table.cells[transfer.row + rows.TRANSFER_PATH] = float(transfer.lane.index)
+        transfer.table.cells[transfer.row + rows.TRANSFER_QUEUED] = self.calendar.now
         for earlier in self.unfinished:
             if transfer.lane.waits_for(earlier.lane):
                 transfer.blockers += 1
-        self.unfinished.append(transfer)
+        self.unfinished = append(self.unfinished, transfer)
         if transfer.blockers == 0:
             self._start(transfer)
             self.calendar.hasten(self, transfer.flows_at)
@@ -106,13 +113,12 @@ class Network(Actor):
 
     def resume(self) -> float:
         now = self.calendar.now
-        flowing = self._flowing
         position: i64 = 0
-        while position < len(flowing):
-            transfer = flowing[position]
+        while position < len(self._flowing):
+            transfer = self._flowing[position]
             transfer.left -= transfer.rate * (now - self._settled)
             if transfer.arrives <= now:
-                flowing.pop(position)
+                self._flowing, _ = pop(self._flowing, position)
                 self._end(transfer)
             else:
                 position += 1
@@ -121,47 +127,52 @@ class Network(Actor):
         for transfer in self.unfinished:
             if transfer.flows_at <= now:
                 transfer.flows_at = NEVER
-                flowing.append(transfer)
-                self._busy_lanes ^= 1 << transfer.lane.index
+                self._flowing = append(self._flowing, transfer)
+                self._busy_lanes ^= transfer.lane.bit
             elif transfer.flows_at < due:
                 due = transfer.flows_at
-        if len(flowing) > 0:
+        if len(self._flowing) > 0:
             rates = self._rates()
-            for transfer in flowing:
+            for transfer in self._flowing:
                 transfer.rate = rates[transfer.lane.index]
                 transfer.arrives = now + max(transfer.left, 0.0) / transfer.rate
                 due = min(due, transfer.arrives)
         return due
 
+    def discard(self) -> None:
+        self.unfinished = self._flowing = vec[Transfer]()
+        self.later = None
+
     def _start(self, transfer: Transfer) -> None:
-        transfer.start = transfer.row.start = self.calendar.now
-        transfer.flows_at = transfer.start + transfer.lane.latency
+        transfer.table.cells[transfer.row + rows.TRANSFER_START] = self.calendar.now
+        transfer.flows_at = self.calendar.now + transfer.lane.latency
 
     def _end(self, transfer: Transfer) -> None:
-        transfer.end = transfer.row.end = self.calendar.now
-        self._busy_lanes ^= 1 << transfer.lane.index
-        unfinished = self.unfinished
+        transfer.end = self.calendar.now
+        transfer.table.cells[transfer.row + rows.TRANSFER_END] = transfer.end
+        self._busy_lanes ^= transfer.lane.bit
         position: i64 = 0
-        while unfinished[position] is not transfer:
+        while self.unfinished[position] is not transfer:
             position += 1
-        unfinished.pop(position)
-        for i in range(position, len(unfinished)):
-            later = unfinished[i]
+        self.unfinished, _ = pop(self.unfinished, position)
+        for i in range(position, len(self.unfinished)):
+            later = self.unfinished[i]
             if later.lane.waits_for(transfer.lane):
                 later.blockers -= 1
                 if later.blockers == 0:
                     self._start(later)
+        transfer.server.arrivals += 1
         transfer.driver.wake()
 
-    def _rates(self) -> list[float]:
+    def _rates(self) -> vec[float]:
         rates = self._sharings.get(self._busy_lanes)
         if rates is None:
             if len(self._sharings) >= MOST_SHARINGS_KEPT:
                 self._sharings.clear()
-            busy = [lane for lane in self.lanes if (self._busy_lanes >> lane.index) & 1]
-            rates = [0.0] * len(self.lanes)
-            share(busy, self._capacities, rates)
-            self._sharings[self._busy_lanes] = rates
+            busy = [lane for lane in self.lanes if self._busy_lanes & lane.bit]
+            shares = [0.0] * len(self.lanes)
+            share(busy, self._capacities, shares)
+            rates = self._sharings[self._busy_lanes] = vec[float](shares)
         return rates
 
 

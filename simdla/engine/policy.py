@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Final
+
+from mypy_extensions import i64
+
 from simdla.engine.jobs import Job
+from simdla.engine.tasks import IN_POOL, Task
 from simdla.engine.view import View
 
 
@@ -14,7 +19,7 @@ class Policy:
 
     def __init__(self, name: str, view: View) -> None:
         self.name = name
-        self.view = view
+        self.view: Final = view
         #: Whether priorities count. If not, as in StarPU, they order neither the queues, nor
         #: transfers, nor commuting tasks.
         self.by_priority = False
@@ -28,24 +33,28 @@ class Policy:
         self.polls = False
         #: Whether tasks that become ready in the same instant are placed unaware of each other.
         self.races = False
-        #: Whether it may ask about tasks after `finished`. If not, the engine forgets them.
-        self.looks_back = False
+        #: Whether it may ask about any task by number, so that `View.tasks` has to hold them all.
+        self.sees_all = False
 
     def submitted(self, job: Job) -> list[int] | None:
         """A graph has been submitted: return priorities for its tasks, or None to keep its own."""
         return None
 
-    def place(self, task: int) -> int | None:
-        """A task is ready: return the worker whose queue it joins, or None for the shared pool."""
-        return None
+    def place(self, task: Task) -> i64:
+        """A task is ready: return the worker whose queue it joins, or `IN_POOL`."""
+        return IN_POOL
 
-    def pick(self, worker: int) -> int | None:
+    def expected_wait(self, task: Task, worker: i64) -> float:
+        """If `data_aware`: the `View.transfer_time` to the worker that `place` has just chosen."""
+        return self.view.transfer_time(task, worker)
+
+    def pick(self, worker: i64) -> Task | None:
         """A worker has room: return any ready task that it can run, or None."""
         task = self.view.first_queued(worker)
         return self.view.first_pooled(worker) if task is None else task
 
-    def started(self, task: int, worker: int) -> None:
+    def started(self, task: Task, worker: i64) -> None:
         """A task has begun to run."""
 
-    def finished(self, task: int, worker: int) -> None:
+    def finished(self, task: Task, worker: i64) -> None:
         """A task has ended. Its successors become ready next."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Generic, TypeVar, cast
+from typing import Final, Generic, TypeVar, cast
 
 from mypy_extensions import i64, mypyc_attr
 
@@ -35,22 +35,21 @@ class Queue(Generic[E]):
     """Entries by falling priority, or in plain order of arrival unless `by_priority`."""
 
     def __init__(self, by_priority: bool) -> None:
-        self.by_priority = by_priority
-        self.levels: list[Level] = []  # by rising priority, and none is empty
-        self.top: Level | None = None  # the last of those
+        self.by_priority: Final = by_priority
+        self.top = Level(0)  # the most urgent level, which is empty only if the queue is
+        self.lower: Final[list[Level]] = []  # the others by rising priority, and none is empty
         self.size: i64 = 0
 
     def head(self) -> E | None:
-        top = self.top
-        return None if top is None else cast("E", top.first)
+        return cast("E | None", self.top.first)
 
     def append(self, entry: E) -> Level:
         level = self._admit(entry)
         last = level.last
-        entry.ahead = last
         if last is None:
             level.first = entry
         else:
+            entry.ahead = last
             last.behind = entry
         level.last = entry
         return level
@@ -59,10 +58,10 @@ class Queue(Generic[E]):
         """Put an entry before those of its priority."""
         level = self._admit(entry)
         first = level.first
-        entry.behind = first
         if first is None:
             level.last = entry
         else:
+            entry.behind = first
             first.ahead = entry
         level.first = entry
 
@@ -75,55 +74,62 @@ class Queue(Generic[E]):
             level.first = behind
         else:
             ahead.behind = behind
+            entry.ahead = None
         if behind is None:
             level.last = ahead
         else:
             behind.ahead = ahead
+            entry.behind = None
         entry.level = None
-        entry.ahead = None
-        entry.behind = None
         self.size -= 1
-        if level.first is None:
+        if level.first is None and self.size > 0:
             if level is self.top:
-                self.levels.pop()
-                self.top = self.levels[-1] if self.size > 0 else None
+                self.top = self.lower.pop()
             else:
-                self.levels.pop(self._position(level.priority))
+                self.lower.pop(self._position(level.priority))
         return level
+
+    def level(self, rank: i64) -> Level:
+        """The levels by falling priority, from 0 to `len(lower)`."""
+        return self.top if rank == 0 else self.lower[len(self.lower) - rank]
 
     def entries(self) -> list[E]:
         """All entries, head first."""
         found: list[E] = []
-        for level in reversed(self.levels):
-            entry = level.first
+        for rank in range(len(self.lower) + 1):
+            entry = self.level(rank).first
             while entry is not None:
                 found.append(cast("E", entry))
                 entry = entry.behind
         return found
 
     def _admit(self, entry: E) -> Level:
-        priority: i64 = entry.priority if self.by_priority else 0
+        priority = entry.priority if self.by_priority else i64(0)
         level = self.top
-        if level is None or level.priority < priority:
+        if self.size == 0:
+            level.priority = priority
+            level.work = 0.0
+        elif level.priority < priority:
+            self.lower.append(level)
             level = self.top = Level(priority)
-            self.levels.append(level)
         elif level.priority > priority:
             position = self._position(priority)
-            level = self.levels[position]
+            if position < len(self.lower):
+                level = self.lower[position]
             if level.priority != priority:
                 level = Level(priority)
-                self.levels.insert(position, level)
+                self.lower.insert(position, level)
         entry.level = level
         self.size += 1
         return level
 
     def _position(self, priority: i64) -> i64:
-        """The index of the first level whose priority is at least this."""
+        """The index of the first lower level whose priority is at least this."""
         low: i64 = 0
-        high: i64 = len(self.levels)
+        high: i64 = len(self.lower)
         while low < high:
             middle = (low + high) >> 1
-            if self.levels[middle].priority < priority:
+            if self.lower[middle].priority < priority:
                 low = middle + 1
             else:
                 high = middle

@@ -2,155 +2,132 @@
 
 from __future__ import annotations
 
-from typing import cast
+from typing import Final, cast
 
+from librt.vecs import append, pop, vec
 from mypy_extensions import i64
 
-from simdla.engine.jobs import Task
 from simdla.engine.memory import Memory
 from simdla.engine.queues import Queue
+from simdla.engine.tasks import Task
 
 
 def unreadiness(task: Task, memory: i64) -> tuple[int, int, int]:
     """Bytes to read that are not valid there; those not on their way; bytes with no buffer."""
     absent = unsent = unplaced = 0
-    copies = task.copies_in(memory)
-    for slot in task.form.slots:
-        if not slot.is_scratch:
-            copy = copies[slot.position]
-            if copy.buffer is None:
-                unplaced += copy.size
-            if slot.reads and not copy.is_valid:
-                absent += copy.size
-                if copy.loader is None:
-                    unsent += copy.size
+    for operand in task.operands:
+        copy = task.copy(operand, memory)
+        if copy.is_valid or operand.is_scratch:
+            continue
+        if copy.buffer is None:
+            unplaced += copy.size
+        if operand.reads:
+            absent += copy.size
+            if copy.loader is None:
+                unsent += copy.size
     return absent, unsent, unplaced
 
 
-class Candidate:
-    """A task in a `Ranking`, with its `unreadiness` when that was last measured."""
+def measure(task: Task) -> bool:
+    """Note a queued task's `unreadiness`, and return whether that has changed."""
+    absent, unsent, unplaced = unreadiness(task, task.memory)
+    changed = absent != task.absent or unsent != task.unsent or unplaced != task.unplaced
+    task.absent, task.unsent, task.unplaced = absent, unsent, unplaced
+    return changed
 
-    def __init__(self, ranking: Ranking, task: Task, priority: i64) -> None:
-        self.ranking = ranking
-        self.task = task
-        self.priority = priority
-        self.arrival = task.arrival
-        self.slot: i64 = 0  # its index in the heap
-        self.absent = -1
-        self.unsent = -1
-        self.unplaced = -1
 
-    def is_queued(self) -> bool:
-        return self.task.level is not None and self.task.arrival == self.arrival
-
-    def measure(self, memory: i64) -> bool:
-        """Bring it up to date, and return whether that changed anything."""
-        absent, unsent, unplaced = unreadiness(self.task, memory)
-        changed = absent != self.absent or unsent != self.unsent or unplaced != self.unplaced
-        self.absent, self.unsent, self.unplaced = absent, unsent, unplaced
-        return changed
-
-    def beats(self, other: Candidate) -> bool:
-        if self.priority != other.priority:
-            return self.priority > other.priority
-        if self.absent != other.absent:
-            return self.absent < other.absent
-        if self.unsent != other.unsent:
-            return self.unsent < other.unsent
-        if self.unplaced != other.unplaced:
-            return self.unplaced < other.unplaced
-        return self.arrival < other.arrival
+def beats(task: Task, other: Task) -> bool:
+    """Whether a task is to run before another, as they were last measured."""
+    if task.priority != other.priority:
+        return task.priority > other.priority
+    if task.absent != other.absent:
+        return task.absent < other.absent
+    if task.unsent != other.unsent:
+        return task.unsent < other.unsent
+    if task.unplaced != other.unplaced:
+        return task.unplaced < other.unplaced
+    return task.arrival < other.arrival
 
 
 class Ranking:
-    """A binary heap of the tasks in one worker's queue, with the readiest urgent one on top.
+    """A binary heap of tasks in one worker's queue, with the readiest urgent one on top.
 
     Copies report their progress, so no task is readier than the heap believes. One that has
-    become less ready, or has been taken, is found out when it comes to the top.
+    become less ready is found out when it comes to the top.
     """
 
     def __init__(self, queue: Queue[Task], memory: Memory) -> None:
-        self._queue = queue
-        self._memory = memory
-        self._heap: list[Candidate] = []
+        self._queue: Final = queue
+        self._memory: Final = memory
+        self._heap = vec[Task]()
 
     def readiest(self) -> Task:
         """The answer of `View.readiest`. The queue must not be empty."""
         self._follow_progress()
-        if len(self._heap) > 4 * self._queue.size + 64:
-            self._drop_taken()
-        self._enter_newcomers()
-        heap = self._heap
-        while True:
-            top = heap[0]
-            if not top.is_queued():
-                last = heap.pop()
-                last.slot = 0
-                self._settle(last)
-            elif top.measure(self._memory.index):
-                self._settle(top)
+        task = cast("Task | None", self._queue.top.last)
+        while task is not None and task.ranking is None:
+            self._enter(task)
+            task = cast("Task | None", task.ahead)
+        while measure(top := self._heap[0]):
+            self.settle(top)
+        return top
+
+    def remove(self, task: Task) -> None:
+        """Forget a task that leaves the queue."""
+        task.ranking = None
+        for operand in task.operands:
+            previous, following = operand.previous, operand.following
+            if previous is None:
+                operand.copy.watcher = following
             else:
-                return top.task
+                previous.following = following
+            if following is not None:
+                following.previous = previous
+            operand.ranked = operand.previous = operand.following = None
+        self._heap, last = pop(self._heap)
+        if last is not task:
+            last.rank = task.rank
+            self.settle(last)
 
-    def _drop_taken(self) -> None:
-        """Those that never reach the top would keep the jobs of a long stream alive."""
-        queued = [candidate for candidate in self._heap if candidate.is_queued()]
-        self._heap.clear()
-        for candidate in queued:
-            self._enter(candidate)
-
-    def _enter(self, candidate: Candidate) -> None:
-        candidate.slot = len(self._heap)
-        self._heap.append(candidate)
-        self._settle(candidate)
+    def _enter(self, task: Task) -> None:
+        task.ranking = self
+        for operand in task.operands:
+            operand.ranked = task
+            following = operand.following = operand.copy.watcher
+            if following is not None:
+                following.previous = operand
+            operand.copy.watcher = operand
+        measure(task)
+        task.rank = len(self._heap)
+        self._heap = append(self._heap, task)
+        self.settle(task)
 
     def _follow_progress(self) -> None:
-        memory = self._memory
-        for copy in memory.progressed:
+        for copy in self._memory.progressed:
             copy.progressed = False
-            if copy.candidates is not None:
-                queued = [each for each in copy.candidates if each.is_queued()]
-                copy.candidates = queued if len(queued) > 0 else None
-                for candidate in queued:
-                    if candidate.measure(memory.index):
-                        # Cores share a memory, so it may be in another's ranking.
-                        candidate.ranking._settle(candidate)
-        memory.progressed.clear()
+            operand = copy.watcher
+            while operand is not None:
+                task = operand.ranked
+                # Cores share a memory, so the task may be in another's ranking.
+                if task is not None and task.ranking is not None and measure(task):
+                    task.ranking.settle(task)
+                operand = operand.following
+        self._memory.progressed.clear()
 
-    def _enter_newcomers(self) -> None:
-        level = self._queue.top
-        assert level is not None
-        memory = self._memory.index
-        task = cast("Task | None", level.last)
-        while task is not None and not task.ranked:
-            task.ranked = True
-            candidate = Candidate(self, task, level.priority)
-            candidate.measure(memory)
-            self._enter(candidate)
-            for copy in task.copies:
-                if copy.candidates is None:
-                    copy.candidates = [candidate]
-                else:
-                    copy.candidates.append(candidate)
-            task = cast("Task | None", task.ahead)
-
-    def _settle(self, candidate: Candidate) -> None:
-        """Move a candidate up or down from its slot, to where it belongs."""
+    def settle(self, task: Task) -> None:
+        """Move a task up or down from its rank, to where it belongs."""
         heap = self._heap
-        while candidate.slot > 0:
-            parent = heap[(candidate.slot - 1) >> 1]
-            if not candidate.beats(parent):
-                break
-            self._swap(candidate, parent)
-        while (left := 2 * candidate.slot + 1) < len(heap):
+        rank = task.rank
+        while rank > 0 and beats(task, parent := heap[(rank - 1) >> 1]):
+            heap[rank] = parent
+            parent.rank, rank = rank, parent.rank
+        while (left := 2 * rank + 1) < len(heap):
             child = heap[left]
-            if left + 1 < len(heap) and heap[left + 1].beats(child):
+            if left + 1 < len(heap) and beats(heap[left + 1], child):
                 child = heap[left + 1]
-            if not child.beats(candidate):
+            if not beats(child, task):
                 break
-            self._swap(candidate, child)
-        heap[candidate.slot] = candidate
-
-    def _swap(self, moving: Candidate, other: Candidate) -> None:
-        moving.slot, other.slot = other.slot, moving.slot
-        self._heap[other.slot] = other
+            heap[rank] = child
+            child.rank, rank = rank, child.rank
+        heap[rank] = task
+        task.rank = rank

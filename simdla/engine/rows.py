@@ -1,53 +1,73 @@
-"""What is kept of each task, transfer and buffer. Compiled, these are small plain structs.
+"""What is kept of each task, transfer and buffer: rows of numbers, in one array per table.
 
-They refer to nothing, so the engine can be freed without them, and the collector ignores them.
-Tasks are numbered as in their graph, and -1 stands for none.
+Whole numbers are stored as floats too. Tasks are numbered as in their graph, and -1 is none.
 """
 
 from __future__ import annotations
 
-from mypy_extensions import i64, mypyc_attr
+from typing import Final
+
+from librt.vecs import extend, vec
+from mypy_extensions import i64
 
 from simdla.engine.calendar import NEVER
 
+# A task's row, which is added when it ends.
+TASK: Final = 0
+WORKER: Final = 1
+RELEASED_BY: Final = 2  # the task whose end made it ready, unless its submission did
+READY: Final = 3
+SOUGHT: Final = 4  # since when its worker had been awake, when it took it
+TAKEN: Final = 5
+FETCHED: Final = 6
+START: Final = 7
+END: Final = 8
+CLEARED: Final = 9  # when its worker had released all its successors
+TASK_WIDTH: Final = 10
 
-@mypyc_attr(acyclic=True)
-class TaskRow:
-    """A task that has ended."""
+# Its other row, which is added when it is submitted.
+SUBMITTED: Final = 0
 
-    def __init__(self) -> None:
-        self.worker: i64 = -1
-        self.released_by: i64 = -1  # the task whose end made it ready, unless its submission did
-        self.submitted = NEVER
-        self.ready = NEVER
-        self.sought = NEVER  # since when its worker had been awake, when it took it
-        self.taken = NEVER
-        self.fetched = NEVER
-        self.start = NEVER
-        self.end = NEVER
-        self.cleared = NEVER  # when its worker had released all its successors
+# A transfer's row.
+TRANSFER_TILE: Final = 0
+TRANSFER_PATH: Final = 1
+TRANSFER_TASK: Final = 2  # the task that it was requested for
+TRANSFER_URGENCY: Final = 3  # the class of its request when it was queued
+TRANSFER_QUEUED: Final = 4
+TRANSFER_START: Final = 5
+TRANSFER_END: Final = 6
+TRANSFER_WIDTH: Final = 7
 
+# The row of an allocation on a GPU.
+BUFFER_TILE: Final = 0
+BUFFER_MEMORY: Final = 1
+BUFFER_START: Final = 2
+BUFFER_END: Final = 3
+BUFFER_WIDTH: Final = 4
 
-@mypyc_attr(acyclic=True)
-class TransferRow:
-    """One copy of a tile between two memories."""
-
-    def __init__(self, tile: i64, path: i64) -> None:
-        self.tile = tile
-        self.path = path
-        self.task: i64 = -1  # the task that it was requested for
-        self.urgency: i64 = 0  # the class of its request when it was queued
-        self.queued = NEVER
-        self.start = NEVER
-        self.end = NEVER
+_ROWS_PER_GROWTH: Final = 16
 
 
-@mypyc_attr(acyclic=True)
-class Buffer:
-    """One allocation."""
+class Rows:
+    """A table whose cells hold NEVER until they are written. A field is `cells[row + FIELD]`."""
 
-    def __init__(self, tile: i64, memory: i64, start: float) -> None:
-        self.tile = tile
-        self.memory = memory
-        self.start = start
-        self.end = NEVER
+    def __init__(self, width: i64, expected_rows: i64) -> None:
+        self.width: Final = width
+        self.end: i64 = 0  # of the last row
+        self.cells = vec[float](capacity=width * (expected_rows + _ROWS_PER_GROWTH))
+        self._blank: Final = vec[float]([NEVER] * (width * _ROWS_PER_GROWTH))
+
+    def add(self) -> i64:
+        """Return where a new row starts. It may replace `cells`."""
+        if self.end == len(self.cells):
+            self.cells = extend(self.cells, self._blank)
+        self.end += self.width
+        return self.end - self.width
+
+    def all(self) -> vec[i64]:
+        """Where each row starts."""
+        starts = vec[i64]([0] * (self.end // self.width))
+        index: i64
+        for index in range(len(starts)):
+            starts[index] = index * self.width
+        return starts

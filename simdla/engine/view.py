@@ -1,16 +1,18 @@
-"""What a policy may ask about a run. Tasks and workers are numbers, and times are seconds."""
+"""What a policy may ask about a run. Workers are numbers, and times are seconds."""
 
 from __future__ import annotations
 
 from typing import Final, cast
 
+from librt.vecs import append, vec
 from mypy_extensions import i64
 
 from simdla.engine.calendar import NEVER, Calendar
 from simdla.engine.coherence import Coherence
-from simdla.engine.jobs import ON_CPU, ON_GPU, Task
+from simdla.engine.forms import ON_CPU, ON_GPU
 from simdla.engine.queues import Queue
-from simdla.engine.readiness import Ranking, unreadiness
+from simdla.engine.readiness import Ranking, beats, measure, unreadiness
+from simdla.engine.tasks import Task
 from simdla.engine.workers import Crew, Worker
 from simdla.platform.machine import Machine
 
@@ -25,74 +27,80 @@ class View:
 
     def __init__(self, machine: Machine, calendar: Calendar, coherence: Coherence) -> None:
         self.machine = machine
-        self.calendar = calendar
-        self.coherence = coherence
-        self.workers: list[Worker] = []
+        self.calendar: Final = calendar
+        self.coherence: Final = coherence
+        self.workers = vec[Worker]()
         self.crews = [Crew() for _ in machine.memories]
-        self.tasks: list[Task] = []
+        self.tasks: list[Task] = []  # by id, if the policy `sees_all`
         # Ready tasks that are placed on no worker, by the devices that can run them, so that
         # a worker never has to search past tasks that it cannot run.
         self.pools: list[Queue[Task]] = []
         self.placing = -1  # the task that a policy in Python is being asked to place
         self.releaser: i64 = -1  # the worker that makes a task ready; -1 for the application
         self.gpus_in_service: i64 = len(machine.memories) - 1
-        self._rankings: dict[int, Ranking] = {}  # by worker
+        self.best_transfer = 0.0  # the transfer time that counted in the latest `best_worker`
+        self._rankings: list[Ranking | None] = [None] * len(machine.workers)
 
-    def capable(self, task: i64) -> list[int]:
-        return self.tasks[task].form.workers
+    def add_worker(self, worker: Worker) -> None:
+        if len(self.workers) > 0:
+            self.workers[-1].neighbour = worker
+        self.workers = append(self.workers, worker)
 
-    def can_run(self, task: i64, worker: i64) -> bool:
-        return self.tasks[task].form.expected[worker] != NEVER and self.workers[worker].in_service
+    def capable(self, task: Task) -> list[int]:
+        return task.form.workers
 
-    def duration(self, task: i64, worker: i64) -> float:
-        return self.tasks[task].form.expected[worker]
+    def can_run(self, task: Task, worker: i64) -> bool:
+        return task.form.expected[worker] != NEVER and self.workers[worker].in_service
 
-    def transfer_time(self, task: i64, worker: i64) -> float:
+    def duration(self, task: Task, worker: i64) -> float:
+        return task.form.expected[worker]
+
+    def transfer_time(self, task: Task, worker: i64) -> float:
         memory = self.coherence.memories[self.workers[worker].memory]
-        return self.coherence.expected_transfer(self.tasks[task], memory)
+        return self.coherence.expected_transfer(task, memory)
 
-    def end_time(self, task: i64, worker: i64) -> float:
+    def end_time(self, task: Task, worker: i64) -> float:
         """When the task should end there, if it joins the end of the queue now."""
         arrival = self.calendar.now + self.transfer_time(task, worker)
         return max(self.workers[worker].expected_free(), arrival) + self.duration(task, worker)
 
-    def missing_bytes(self, task: i64, worker: i64) -> int:
-        return unreadiness(self.tasks[task], self.workers[worker].memory)[0]
+    def missing_bytes(self, task: Task, worker: i64) -> int:
+        return unreadiness(task, self.workers[worker].memory)[0]
 
-    def best_worker(self, task: i64, alpha: float, beta: float, data: bool, ahead: bool) -> int:
+    def best_worker(self, task: Task, alpha: float, beta: float, data: bool, ahead: bool) -> i64:
         """The first worker with the least `alpha` × expected end + `beta` × transfer time.
 
         Transfers count only if `data`. With `ahead`, the task waits only for queued tasks of at
         least its priority.
         """
-        ready = self.tasks[task]
         now = self.calendar.now
         best: i64 = -1
         least = NEVER
-        for team in ready.form.teams:
+        for team in task.form.teams:
             # Neither a team nor its next worker is looked at once it cannot win.
-            if alpha * (now + team.expected) >= least:
-                continue
             first = self.workers[team.first]
-            soonest = first.expected_free() if first.crew.size == 1 else first.crew.soonest_free
-            if not ahead and alpha * (soonest + team.expected) >= least - TIE_S:
+            soonest = now if ahead else first.crew_free()
+            if alpha * (soonest + team.expected) >= least - TIE_S:
                 continue
             memory = self.coherence.memories[team.memory]
-            transfer = self.coherence.expected_transfer(ready, memory) if data else 0.0
-            ideal = alpha * (now + transfer + team.expected) + beta * transfer
-            index = team.first
+            transfer = self.coherence.expected_transfer(task, memory) if data else 0.0
+            ideal = alpha * (max(soonest, now + transfer) + team.expected) + beta * transfer
+            worker: Worker | None = first
             soonest = NEVER
-            while index < team.stop and ideal < least - TIE_S:
-                worker = self.workers[index]
-                backlog = worker.backlog_ahead_of(ready.priority) if ahead else worker.backlog
+            left = team.stop - team.first
+            while left > 0 and worker is not None and ideal < least - TIE_S:
+                backlog = worker.backlog_ahead_of(task.priority) if ahead else worker.backlog
                 free = max(worker.queue_start, now) + backlog
-                soonest = min(soonest, free)
-                fitness = alpha * (max(free, now + transfer) + team.expected) + beta * transfer
-                if fitness < least - TIE_S:
-                    best = index
-                    least = fitness
-                index += 1
-            if not ahead and index - team.first == first.crew.size:
+                if free < soonest:
+                    soonest = free
+                    fitness = alpha * (max(free, now + transfer) + team.expected) + beta * transfer
+                    if fitness < least - TIE_S:
+                        best = worker.index
+                        least = fitness
+                        self.best_transfer = transfer
+                worker = worker.neighbour
+                left -= 1
+            if not ahead and team.stop - left - team.first == first.crew.size:
                 first.crew.soonest_free = soonest
         return best
 
@@ -106,72 +114,62 @@ class View:
         order = [(-task.priority, task.arrival, task.id) for p in pools for task in p.entries()]
         return [each[2] for each in sorted(order)]
 
-    def first_queued(self, worker: i64) -> int | None:
-        head = self.workers[worker].queue.head()
-        return None if head is None else head.id
+    def first_queued(self, worker: i64) -> Task | None:
+        return self.workers[worker].queue.head()
 
-    def first_pooled(self, worker: i64) -> int | None:
+    def first_pooled(self, worker: i64) -> Task | None:
         """The first task in the shared pool that this worker can run."""
         own = self.pools[self.workers[worker].device]
         mine = own.head()
         shared = self.pools[ON_CPU | ON_GPU].head()
-        if mine is None:
-            return None if shared is None else shared.id
-        if shared is None:
-            return mine.id
+        if mine is None or shared is None:
+            return shared if mine is None else mine
         if own.by_priority and mine.priority != shared.priority:
-            return mine.id if mine.priority > shared.priority else shared.id
-        return mine.id if mine.arrival < shared.arrival else shared.id
+            return mine if mine.priority > shared.priority else shared
+        return mine if mine.arrival < shared.arrival else shared
 
-    def last_queued(self, victim: i64, thief: i64) -> int | None:
+    def last_queued(self, victim: i64, thief: i64) -> Task | None:
         """Among the most urgent tasks in the victim's queue that the thief can run, the newest."""
         device = self.workers[thief].device
-        levels = self.workers[victim].queue.levels
-        for position in range(len(levels) - 1, -1, -1):
-            entry = levels[position].last
-            while entry is not None:
-                task = cast("Task", entry)
+        queue = self.workers[victim].queue
+        for rank in range(len(queue.lower) + 1):
+            task = cast("Task | None", queue.level(rank).last)
+            while task is not None:
                 if task.form.devices & device:
-                    return task.id
-                entry = entry.ahead
+                    return task
+                task = cast("Task | None", task.ahead)
         return None
 
-    def readiest(self, worker: i64) -> int | None:
+    def readiest(self, worker: i64) -> Task | None:
         """Among the most urgent queued tasks, the one with the least left to move.
 
         Ties go to the least that is not on its way, then the least without a buffer, then the
         earliest.
         """
-        memory = self.workers[worker].memory
         best = self.workers[worker].queue.head()
-        if best is None:
-            return None
-        if best.behind is None:
-            return best.id
-        least_absent = least_unsent = least_unplaced = -1
+        if best is None or best.behind is None:
+            return best
         task: Task | None = best
         looked: i64 = 0
         while task is not None:
             looked += 1
-            if looked > LONGEST_SCAN or (task.ranked and looked > 1):
-                return self._ranking(worker).readiest().id
-            absent, unsent, unplaced = unreadiness(task, memory)
-            if absent == 0 and unplaced == 0:
-                return task.id
-            if absent != least_absent:
-                better = absent < least_absent or least_absent < 0
-            elif unsent != least_unsent:
-                better = unsent < least_unsent
-            else:
-                better = unplaced < least_unplaced
-            if better:
+            if looked > LONGEST_SCAN or (task.ranking is not None and looked > 1):
+                return self._ranking(worker).readiest()
+            if measure(task) and task.ranking is not None:
+                task.ranking.settle(task)
+            if task.absent == 0 and task.unplaced == 0:
+                return task
+            if beats(task, best):
                 best = task
-                least_absent, least_unsent, least_unplaced = absent, unsent, unplaced
             task = cast("Task | None", task.behind)
-        return best.id
+        return best
+
+    def discard(self) -> None:
+        self.workers = vec[Worker]()
+        self.tasks.clear()
 
     def _ranking(self, worker: i64) -> Ranking:
-        ranking = self._rankings.get(worker)
+        ranking = self._rankings[worker]
         if ranking is None:
             owner = self.workers[worker]
             ranking = Ranking(owner.queue, self.coherence.memories[owner.memory])

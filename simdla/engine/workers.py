@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Final
+
 from mypy_extensions import i64
 
 from simdla.engine.calendar import Calendar, Thread
-from simdla.engine.jobs import NOT_QUEUED, Task
 from simdla.engine.queues import Queue
+from simdla.engine.tasks import NOT_QUEUED, Task
 
 
 class Crew:
@@ -33,9 +35,10 @@ class Worker(Thread):
         self.index = index
         self.device = device
         self.memory = memory
-        self.crew = crew
+        self.crew: Final = crew
         crew.size += 1
-        self.queue: Queue[Task] = Queue(by_priority)
+        self.neighbour: Worker | None = None  # the one with the next index
+        self.queue: Final[Queue[Task]] = Queue(by_priority)
         self.in_service = True
         self.wants_work = True  # it last asked for a task in vain, and has not been called since
         self.found_work = False  # it got a task when it last asked
@@ -54,16 +57,24 @@ class Worker(Thread):
     def expected_free(self) -> float:
         return max(self.queue_start, self.calendar.now) + self.backlog
 
+    def crew_free(self) -> float:
+        """A time before which no worker of its crew is expected to be free."""
+        if self.crew.size == 1:
+            return self.expected_free()
+        return max(self.crew.soonest_free, self.calendar.now)
+
     def backlog_ahead_of(self, priority: i64) -> float:
         """The backlog that a task of this priority would have to wait for, as dmdasd counts it."""
-        levels = self.queue.levels
-        if len(levels) > 0 and levels[0].priority >= priority:
+        queue = self.queue
+        if queue.size == 0:
+            return self.in_hand
+        if queue.level(len(queue.lower)).priority >= priority:
             return self.backlog
         seconds = self.in_hand
-        position: i64 = len(levels) - 1
-        while position >= 0 and levels[position].priority >= priority:
-            seconds += levels[position].work
-            position -= 1
+        rank: i64 = 0
+        while (level := queue.level(rank)).priority >= priority:
+            seconds += level.work
+            rank += 1
         return seconds
 
     def enqueue(self, task: Task, transfer_s: float) -> None:
@@ -77,13 +88,16 @@ class Worker(Thread):
         self.unstarted += 1
         self.queue.append(task).work += seconds
 
-    def dequeue(self, task: Task) -> None:
-        """Forget a queued task, which this worker or a thief has taken."""
+    def dequeue(self, task: Task, is_own: bool) -> None:
+        """Forget a queued task. If it `is_own`, `note_taken` follows at once."""
+        if task.ranking is not None:
+            task.ranking.remove(task)
         seconds = task.form.expected[self.index]
         task.queue = NOT_QUEUED
         self.queue.remove(task).work -= seconds
         self._shed(task.expected_wait + seconds)
-        self._tell_crew()
+        if not is_own:
+            self._tell_crew()
 
     def note_taken(self, task: Task) -> None:
         self.backlog += task.form.expected[self.index]

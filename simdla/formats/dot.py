@@ -25,7 +25,7 @@ def text(graph: Graph) -> str:
         out.write(
             f'  {task} [label="{task}: {kernels[flow.form[step]]}\\n{operands}", '
             f'fillcolor="#{colours[call.name]}80", flops="{call.flops}", bytes="{call.bytes}", '
-            f"priority={flow.priority_of(step)}];\n"
+            f"priority={flow.priority[step]}];\n"
         )
     out.writelines(reversed(_edges(flow)))
     out.write("}\n")

@@ -164,7 +164,7 @@ def _steps(flow: Flow, call_ids: list[str]) -> Iterator[str]:
         if form == FLUSH:
             yield f'{{"flush": [{tiles}]}}'
         elif form != JOIN:
-            priority = flow.priority_of(step)
+            priority = flow.priority[step]
             options = f', "priority": {priority}' if priority else ""
             options += f', "after": {after[step]}' if step in after else ""
             yield f'{{"call": {calls[form]}, "tiles": [{tiles}]{options}}}'

@@ -7,8 +7,10 @@ its input: `GraphBuilder` and the algorithms do.
 
 from __future__ import annotations
 
+from array import array
 from typing import Any, Final
 
+from librt.vecs import append, extend, vec
 from mypy_extensions import i64, mypyc_attr
 
 from simdla import _gc, _signals
@@ -24,18 +26,16 @@ SCRATCH: Final = 8
 FLUSH: Final = -1
 JOIN: Final = -2
 
-#: An int that goes into many lists. Typed as `int`, compiled code would allocate a copy for each,
-#: and a graph would take half as much memory again.
-SharedInt = Any
+_LISTS: Final = "calls modes tile_names tile_bytes tile_has_home tile_has_content windows"
+_ARRAYS: Final = "form priority waits operands predecessors step_of_task"
 
 
 def allow_interrupt(turn: i64) -> None:
     """Call this on each turn of a compiled loop over steps, or Ctrl-C would wait for its end."""
-    if turn & 4095 == 0:
+    if turn & 16383 == 0:
         _signals.let_in()
 
 
-@mypyc_attr(serializable=True)
 class Flow:
     """The tiles and steps of a graph. It never changes once its `Recorder` is done."""
 
@@ -49,32 +49,48 @@ class Flow:
         self.tile_has_home: list[bool] = []  # whether a flush writes it back to host memory
         self.tile_has_content: list[bool] = []  # whether it starts valid in host memory
         # Per step, in submission order. Every edge points forwards.
-        self.form: list[int] = []
-        self.priority: list[int] = []
-        self.waits: list[int] = []  # the number of predecessors
-        self.task_of_step: list[int] = []  # -1 for flushes and joins
-        # Each step's tiles, and each step's predecessors, end to end. A list for every step would
-        # cost more time and memory than all the rest.
-        self.operands: list[int] = []
-        self.predecessors: list[int] = []
+        self.form = vec[i64]()
+        self.priority = vec[i64]()
+        self.waits = vec[i64]()  # the number of predecessors
+        # Each step's tiles, and each step's predecessors, end to end.
+        self.operands = vec[i64]()
+        self.predecessors = vec[i64]()
         # Per task.
-        self.step_of_task: list[int] = []
+        self.step_of_task = vec[i64]()
         # From a step onwards: pause submission above `high` unfinished steps, until `low` remain.
         self.windows: list[tuple[int, int, int]] = []  # (step, low, high)
+        self._edges: Edges | None = None
+        self._tasks = vec[i64]()
         self._tiles: list[list[int]] = []
         self._successors: list[list[int]] = []
+
+    @property
+    def edges(self) -> Edges:
+        """The successors of all steps, for compiled code. They are found on first use."""
+        if self._edges is None:
+            self._edges = Edges(self.waits, self.predecessors)
+        return self._edges
+
+    @property
+    def task_of_step(self) -> vec[i64]:
+        """Per step, its task, or -1 for a flush or a join. It is made on first use."""
+        if len(self._tasks) != len(self.form):
+            self._tasks = vec[i64]([-1] * len(self.form))
+            for task, step in enumerate(self.step_of_task):
+                self._tasks[step] = task
+        return self._tasks
 
     @property
     def tiles(self) -> list[list[int]]:
         """Per step, `tiles_of`. It is made on first use."""
         if len(self._tiles) != len(self.form):
             tiles: list[list[int]] = []
-            first = 0
+            first: i64 = 0
             with _gc.paused():
                 for form in self.form:
-                    count = len(self.modes[form]) if form >= 0 else 1 if form == FLUSH else 0
-                    tiles.append(self.operands[first : first + count])
-                    first += count
+                    stop = first + self.operand_count(form)
+                    tiles.append([self.operands[each] for each in range(first, stop)])
+                    first = stop
             self._tiles = tiles
         return self._tiles
 
@@ -83,72 +99,91 @@ class Flow:
         """Per step, `successors_of`. It is made on first use."""
         if len(self._successors) != len(self.form):
             with _gc.paused():
-                successors: list[list[int]] = [[] for _ in self.form]
-            first = 0
-            for index, count in enumerate(self.waits):
-                step: SharedInt = index
-                for edge in range(first, first + count):
-                    successors[self.predecessors[edge]].append(step)
-                first += count
-            self._successors = successors
+                self._successors = [self.successors_of(step) for step in range(len(self.form))]
         return self._successors
 
     def call_of(self, step: int) -> Call:
         return self.calls[self.form[step]]
 
-    def priority_of(self, step: int) -> int:
-        return self.priority[step]
+    def operand_count(self, form: i64) -> i64:
+        if form >= 0:
+            return len(self.modes[form])
+        return int(form == FLUSH)
 
     def tiles_of(self, step: int) -> list[int]:
         """A step's operands. The list is not the caller's to change."""
         return self.tiles[step]
 
     def successors_of(self, step: int) -> list[int]:
-        """The steps that wait for this one, in rising order. The list is not the caller's."""
-        return self.successors[step]
+        """The steps that wait for this one, in rising order."""
+        edges = self.edges
+        return [edges.target[edge] for edge in range(edges.first[step], edges.first[step + 1])]
 
     def copy(self) -> Flow:
         """Return a flow that further recording into this one leaves as it is."""
-        other = Flow()
-        other.calls = self.calls.copy()
-        other.modes = self.modes.copy()
-        other.tile_names = self.tile_names.copy()
-        other.tile_bytes = self.tile_bytes.copy()
-        other.tile_has_home = self.tile_has_home.copy()
-        other.tile_has_content = self.tile_has_content.copy()
-        other.form = self.form.copy()
-        other.priority = self.priority.copy()
-        other.operands = self.operands.copy()
-        other.predecessors = self.predecessors.copy()
-        other.waits = self.waits.copy()
-        other.task_of_step = self.task_of_step.copy()
-        other.step_of_task = self.step_of_task.copy()
-        other.windows = self.windows.copy()
-        return other
+        return _restore(self._columns())
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _restore, (self._columns(),)
+
+    def _columns(self) -> dict[str, Any]:
+        """A `vec` cannot be pickled, but an `array` can."""
+        arrays = {name: array("q", bytes(getattr(self, name))) for name in _ARRAYS.split()}
+        return {name: getattr(self, name) for name in _LISTS.split()} | arrays
 
 
+def _restore(columns: dict[str, Any]) -> Flow:
+    flow = Flow()
+    for name in _LISTS.split():
+        setattr(flow, name, list(columns[name]))
+    for name in _ARRAYS.split():
+        setattr(flow, name, vec[i64](columns[name]))
+    return flow
+
+
+class Edges:
+    """The successors of step s are `target[first[s] : first[s + 1]]`, in rising order."""
+
+    def __init__(self, waits: vec[i64], predecessors: vec[i64]) -> None:
+        first = vec[i64]([0] * (len(waits) + 1))
+        for source in predecessors:
+            first[source] += 1
+        step: i64
+        for step in range(len(waits)):
+            first[step + 1] += first[step]
+        # Each entry now marks the end of a step's edges, and falls to their start as they fill.
+        target = vec[i64]([0] * len(predecessors))
+        edge: i64 = len(predecessors)
+        for step in range(len(waits) - 1, -1, -1):
+            for _edge in range(waits[step]):
+                edge -= 1
+                source = predecessors[edge]
+                first[source] -= 1
+                target[first[source]] = step
+        self.first: Final = first
+        self.target: Final = target
+
+
+@mypyc_attr(acyclic=True)
 class Group:
     """The latest accesses to one tile that need no order among themselves."""
 
     def __init__(self) -> None:
         self.mode: i64 = 0
         self.task: i64 = -1  # the one being added, while it has entered and not yet joined
-        self.members: list[SharedInt] = []
-        # The step that ends once the whole group before this one has, if there is such a group.
-        self.after: SharedInt | None = None
+        self.members = vec[i64]()
+        self.after: i64 = -1  # the step that ends once the whole group before this one has
 
 
 class Recorder:
     """Appends to a `Flow`, and works out each step's dependencies as it comes."""
 
     def __init__(self) -> None:
-        self.flow = Flow()
-        self._groups: list[Group] = []
+        self.flow: Final = Flow()
+        self._groups = vec[Group]()
         self._forms: dict[object, int] = {}
-        # One object for each number, which takes a third off the memory of a graph.
-        self._numbers: list[SharedInt] = []
-        self._priorities: dict[object, SharedInt] = {}
-        self._latest_successor: list[SharedInt] = []  # per step, so that no edge is made twice
+        self._modes = vec[vec[i64]]()  # per form
+        self._latest_successor = vec[i64]()  # per step, so that no edge is made twice
 
     def add_tile(self, name: str, size: int, has_home: bool, has_content: bool) -> int:
         flow = self.flow
@@ -156,7 +191,7 @@ class Recorder:
         flow.tile_bytes.append(size)
         flow.tile_has_home.append(has_home)
         flow.tile_has_content.append(has_content)
-        self._groups.append(Group())
+        self._groups = append(self._groups, Group())
         return len(self._groups) - 1
 
     def add_form(self, call: Call, modes: list[int]) -> int:
@@ -167,46 +202,55 @@ class Recorder:
             form = self._forms[key] = len(self.flow.calls)
             self.flow.calls.append(call)
             self.flow.modes.append([int(mode) for mode in modes])
+            self._modes = append(self._modes, vec[i64](self.flow.modes[-1]))
         return form
 
-    def add_task(self, form: int, tiles: list[SharedInt], priority: int) -> int:
-        """Submit a task and return its id. A tile named twice must have one mode both times."""
+    def add_task(self, form: int, tiles: list[int], priority: int) -> None:
+        """Submit a task. A tile named twice must have one mode both times."""
+        for tile in tiles:
+            self.add_operand(tile)
+        self.submit(form, priority)
+
+    def add_operand(self, tile: i64) -> None:
+        """Name the next tile of the task that `submit` will add."""
+        self.flow.operands = append(self.flow.operands, tile)
+
+    def submit(self, form: i64, priority: i64) -> None:
+        """`add_task`, on the tiles given to `add_operand`."""
         flow = self.flow
-        modes = flow.modes[form]
+        operands = flow.operands
+        modes = self._modes[form]
         task: i64 = len(flow.step_of_task)
-        count: i64 = len(tiles)
-        for i in range(count):
-            index: i64 = tiles[i]
-            group = self._groups[index]
-            mode: i64 = modes[i]
+        first: i64 = len(operands) - len(modes)
+        for position, mode in enumerate(modes):
+            group = self._groups[operands[first + position]]
             if mode != SCRATCH and group.task != task:
                 group.task = task
                 self._enter(group, mode)
-        step = self._add_step(form, priority, task)
-        flow.step_of_task.append(step)
+        step = self._add_step(form, priority)
+        flow.step_of_task = append(flow.step_of_task, step)
         waits: i64 = 0
-        for tile in tiles:
-            flow.operands.append(tile)
-            index = tile
-            group = self._groups[index]
+        while first < len(operands):
+            group = self._groups[operands[first]]
+            first += 1
             if group.task == task:
                 group.task = -1
                 waits += self._join(group, step)
-        flow.waits.append(waits)
-        return task
+        flow.waits = append(flow.waits, waits)
 
     def add_dependency(self, earlier_task: int) -> None:
         """Make the task just submitted wait for an earlier one, whatever their tiles."""
-        steps: list[SharedInt] = self.flow.step_of_task
+        steps = self.flow.step_of_task
         self.flow.waits[-1] += self._add_edge(steps[earlier_task], steps[-1])
 
-    def add_flush(self, tile: int) -> None:
+    def add_flush(self, tile: i64) -> None:
         """Submit a flush, which is ordered as a read. An untouched tile needs none."""
         group = self._groups[tile]
         if group.mode != 0:
             self._enter(group, READS)
-            self.flow.operands.append(tile)
-            self.flow.waits.append(self._join(group, self._add_step(FLUSH, 0, -1)))
+            self.add_operand(tile)
+            waits = self._join(group, self._add_step(FLUSH, 0))
+            self.flow.waits = append(self.flow.waits, waits)
 
     def set_window(self, low: int, high: int) -> None:
         self.flow.windows.append((len(self.flow.form), low, high))
@@ -219,38 +263,31 @@ class Recorder:
         if len(members) == 1:
             group.after = members[0]
         elif len(members) > 1:
-            group.after = self._add_step(JOIN, 0, -1)
-            self.flow.predecessors.extend(members)
-            self.flow.waits.append(len(members))
-        members.clear()
+            group.after = self._add_step(JOIN, 0)
+            self.flow.predecessors = extend(self.flow.predecessors, members)
+            self.flow.waits = append(self.flow.waits, len(members))
+        group.members = vec[i64]()
         group.mode = mode
 
-    def _join(self, group: Group, step: SharedInt) -> i64:
+    def _join(self, group: Group, step: i64) -> i64:
         """Make the latest step a member, and return how many edges that adds."""
-        group.members.append(step)
-        return 0 if group.after is None else self._add_edge(group.after, step)
+        group.members = append(group.members, step)
+        return i64(0) if group.after < 0 else self._add_edge(group.after, step)
 
-    def _add_step(self, form: int, priority: SharedInt, task: i64) -> SharedInt:
-        """The caller then adds the step's operands and edges, and its entry in `waits`."""
-        flow = self.flow
-        step: SharedInt = len(flow.form)
-        self._numbers.append(step)
-        allow_interrupt(len(flow.form))
-        flow.form.append(form)
-        shared: SharedInt = self._priorities.setdefault(priority, priority)
-        flow.priority.append(shared)
-        number: SharedInt = -1
-        if task >= 0:
-            number = self._numbers[task]
-        flow.task_of_step.append(number)
-        self._latest_successor.append(None)
-        return step
-
-    def _add_edge(self, source: SharedInt, target: SharedInt) -> i64:
+    def _add_edge(self, source: i64, target: i64) -> i64:
         """Add an edge to the latest step unless it is there, and return how many were added."""
-        index: i64 = source
-        if self._latest_successor[index] is target:
+        if self._latest_successor[source] == target:
             return 0
-        self._latest_successor[index] = target
-        self.flow.predecessors.append(source)
+        self._latest_successor[source] = target
+        self.flow.predecessors = append(self.flow.predecessors, source)
         return 1
+
+    def _add_step(self, form: i64, priority: i64) -> i64:
+        """The caller then adds the step's edges, and its entry in `waits`."""
+        flow = self.flow
+        step: i64 = len(flow.form)
+        allow_interrupt(step)
+        flow.form = append(flow.form, form)
+        flow.priority = append(flow.priority, priority)
+        self._latest_successor = append(self._latest_successor, -1)
+        return step

@@ -33,7 +33,7 @@ def tasks(plan: Plan, record: Record, *, zero: float | None = None) -> pd.DataFr
         "bytes": _pick([call.bytes for call in flow.calls], forms, float),
         "variant": _pick([call.kernel.variant for call in flow.calls], forms),
         "precision": _pick([call.precision for call in flow.calls], forms),
-        "priority": np.array([flow.priority[step] for step in flow.step_of_task]),
+        "priority": np.asarray(flow.priority)[np.asarray(flow.step_of_task)],
         "origin": _pick(origin, forms * len(workers) + worker),
         "submitted": _times(record, record.submitted, zero),
         "ready": _times(record, record.ready, zero),

@@ -12,7 +12,8 @@ from simdla import _gc
 from simdla.engine import faults
 from simdla.engine.calendar import NEVER
 from simdla.engine.core import Engine
-from simdla.engine.jobs import Form, Job
+from simdla.engine.forms import Form
+from simdla.engine.jobs import Job
 from simdla.engine.policy import Policy
 from simdla.engine.view import View
 from simdla.platform.machine import Machine
@@ -51,7 +52,8 @@ class EngineProcess:
         self.after_burst: Callable[[], object] = lambda: None
         self._endings: dict[Job, Callable[[Job], object]] = {}
         self._called = env.event()
-        env.process(self._serve())
+        self._serving = self._serve()
+        env.process(self._serving)
 
     def act(self) -> Engine:
         """Return the engine, at the environment's time, for a change that it will follow up."""
@@ -73,6 +75,11 @@ class EngineProcess:
         job = self.act().submit(setup.plan.graph, forms, setup.luck(), setup.home, priority)
         self._endings[job] = on_end
         return job
+
+    def close(self, job: Job) -> None:
+        """Free the engine after its last job. The environment must not run again."""
+        self.engine.discard(job)
+        self._serving.close()
 
     def _serve(self) -> Generator[simpy.Event, object, None]:
         env, calendar = self.env, self.engine.calendar

@@ -11,10 +11,11 @@ from typing import Any, Self
 
 from simdla.engine import view as engine
 from simdla.engine.policy import Policy
+from simdla.engine.tasks import IN_POOL
 from simdla.errors import SimdlaError, flag, unknown_name
 from simdla.graph.graph import checked_priorities
 from simdla.schedulers.policies.adapter import Adapter, failure
-from simdla.schedulers.view import View
+from simdla.schedulers.view import View, number_of
 
 _HOOKS = ("setup", "submitted", "priority", "place", "pick", "started", "finished")
 _RUN_STATE = ("view", "random", "_inner")
@@ -97,7 +98,8 @@ class Scheduler:
 
     def place(self, task: int) -> int | None:
         """A task is ready: return the worker whose queue it joins, or None for the shared pool."""
-        return self._inner.place(self.view._checks.task(task))
+        worker = self._inner.place(self.view._checks.task(task))
+        return None if worker == IN_POOL else worker
 
     def pick(self, worker: int) -> int | None:
         """A worker has room: return any ready task that it can run, wherever that is queued.
@@ -105,7 +107,7 @@ class Scheduler:
         With None, the worker sleeps until a task becomes ready or ends. By default it takes the
         first task of its own queue, or else the first in the pool that it can run.
         """
-        return self._inner.pick(self.view._checks.worker(worker))
+        return number_of(self._inner.pick(self.view._checks.worker(worker)))
 
     def started(self, task: int, worker: int) -> None:
         """Called when a task has its inputs and is first in line on its worker."""
@@ -116,9 +118,9 @@ class Scheduler:
     def prefetch(self, task: int, worker: int) -> None:
         """Start moving a ready task's operands to the memory of a worker that can run it."""
         checks, state = self.view._checks, self.view._state
-        index = checks.ready_task(task)
-        memory = state.workers[checks.able_worker(index, worker)].memory
-        state.coherence.prefetch(state.tasks[index], memory)
+        ready = checks.ready_task(task)
+        memory = state.workers[checks.able_worker(ready, worker)].memory
+        state.coherence.prefetch(ready, memory)
 
     def _compiled(self, state: engine.View, seed: int) -> Policy:
         """The compiled policy that answers for the hooks which are not overridden."""

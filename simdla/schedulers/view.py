@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from simdla.engine import view as engine
-from simdla.engine.jobs import NOT_QUEUED, Job, Task
+from simdla.engine.jobs import Job
+from simdla.engine.tasks import NOT_QUEUED, Task
 from simdla.errors import real_number
 from simdla.graph import paths
 from simdla.kernels import Access, Call
@@ -82,12 +83,12 @@ class View:
     def call(self, task: int) -> Call:
         """A task's kernel with its `shape`, `precision`, `flops` and `bytes`."""
         state = self._task(task)
-        return state.job.flow.call_of(state.step)
+        return state.job.flow.call_of(state.flow_step())
 
     def priority(self, task: int) -> int:
         """The priority that the graph gives a task."""
         state = self._task(task)
-        return state.job.flow.priority_of(state.step)
+        return state.job.flow.priority[state.flow_step()]
 
     def graph_tasks(self, task: int) -> range:
         """All the tasks of the graph that this one is in. Under a `Runtime` there are several."""
@@ -112,20 +113,20 @@ class View:
             self._ranks = {old: ranks for old, ranks in self._ranks.items() if not old.retired}
             means = [form.mean() for form in job.forms]
             self._ranks[job] = paths.upward_ranks(job.flow, means, 0.0)
-        return self._ranks[job][state.step]
+        return self._ranks[job][state.flow_step()]
 
     def operands(self, task: int) -> tuple[Operand, ...]:
         """A task's tiles, and where each one is."""
         state = self._task(task)
         return tuple(
             Operand(
-                state.job.flow.tile_names[each.tile.index],
-                each.tile.size,
-                Access(each.mode),
-                self._named(each.tile.valid),
-                self._named(each.tile.awaited & ~each.tile.valid),
+                state.job.flow.tile_names[tile.index],
+                tile.size,
+                Access(mode),
+                self._named(tile.valid),
+                self._named(tile.awaited & ~tile.valid),
             )
-            for each in state.operands_now()
+            for tile, mode in state.operands_now()
         )
 
     def capable(self, task: int) -> tuple[int, ...]:
@@ -179,28 +180,33 @@ class View:
 
     def first_queued(self, worker: int) -> int | None:
         """The first task in a worker's queue, if any."""
-        return self._state.first_queued(self._checks.worker(worker))
+        return number_of(self._state.first_queued(self._checks.worker(worker)))
 
     def first_pooled(self, worker: int) -> int | None:
         """The first task in the pool that a worker can run, if any."""
-        return self._state.first_pooled(self._checks.worker(worker))
+        return number_of(self._state.first_pooled(self._checks.worker(worker)))
 
     def readiest(self, worker: int) -> int | None:
         """Of the most urgent tasks in a worker's queue, the one with the least left to move.
 
         None if the queue is empty.
         """
-        return self._state.readiest(self._checks.worker(worker))
+        return number_of(self._state.readiest(self._checks.worker(worker)))
 
     def stealable(self, victim: int, thief: int) -> int | None:
         """Of the most urgent tasks in the victim's queue that the thief can run, the newest.
 
         None if it can run none of them. Returning the task from `pick` steals it.
         """
-        return self._state.last_queued(self._checks.worker(victim), self._checks.worker(thief))
+        workers = self._checks.worker(victim), self._checks.worker(thief)
+        return number_of(self._state.last_queued(*workers))
 
     def _task(self, task: int) -> Task:
-        return self._state.tasks[self._checks.task(task)]
+        return self._checks.task(task)
 
     def _named(self, bits: int) -> tuple[str, ...]:
         return tuple(name for index, name in enumerate(self._memories) if bits >> index & 1)
+
+
+def number_of(task: Task | None) -> int | None:
+    return None if task is None else task.id

@@ -17,7 +17,7 @@ def multiply(
         for n in range(C.nt):
             for k in range(A.nt):
                 gemm = first if k == 0 else later
-                gemm(A[m, k], B[k, n], C[m, n])
+                gemm.on(A[m, k], B[k, n], C[m, n])
             C.flush(m, n)
         for k in range(A.nt):
             A.flush(m, k)
@@ -34,12 +34,12 @@ def rank_update(program: Program, A: Matrix, C: Matrix, uplo: str, trans: str, b
     for n in range(C.nt):
         for k in range(A.nt):
             syrk = first_syrk if k == 0 else later_syrk
-            syrk(A[n, k], C[n, n])
+            syrk.on(A[n, k], C[n, n])
         for m in range(n + 1, C.mt):
             row, col = (m, n) if uplo == "L" else (n, m)
             for k in range(A.nt):
                 gemm = first_gemm if k == 0 else later_gemm
-                gemm(A[row, k], A[col, k], C[row, col])
+                gemm.on(A[row, k], A[col, k], C[row, col])
 
 
 def solve_left(program: Program, A: Matrix, B: Matrix, uplo: str, trans: str, alpha: float) -> None:
@@ -53,11 +53,11 @@ def solve_left(program: Program, A: Matrix, B: Matrix, uplo: str, trans: str, al
             trsm = Triangular(program, "trsm", "L", uplo, trans)
             gemm = Gemm(program, transa=trans, alpha=-1.0)
         for n in range(B.nt):
-            trsm(A[k, k], B[k, n])
+            trsm.on(A[k, k], B[k, n])
         A.flush(k, k)
         for m in steps[step + 1 :]:
             for n in range(B.nt):
-                gemm(A[m, k], B[k, n], B[m, n])
+                gemm.on(A[m, k], B[k, n], B[m, n])
             A.flush(m, k)
         for n in range(B.nt):
             B.flush(k, n)
@@ -87,14 +87,14 @@ def solve_right(
         unsolved = steps[step + 1 :]
         if column_first:
             for m in range(B.mt):
-                trsm(A[k, k], B[m, k])
+                trsm.on(A[k, k], B[m, k])
             A.flush(k, k)
         for m in range(B.mt):
             if not column_first:
-                trsm(A[k, k], B[m, k])
+                trsm.on(A[k, k], B[m, k])
                 A.flush(k, k)
             for n in unsolved:
-                gemm(B[m, k], A[k, n], B[m, n])
+                gemm.on(B[m, k], A[k, n], B[m, n])
             B.flush(m, k)
         for n in unsolved:
             A.flush(k, n)

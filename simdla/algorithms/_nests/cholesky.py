@@ -19,14 +19,14 @@ def factor(program: Program, A: Matrix, upper: bool) -> None:
     A = A.transposed_if(upper)
     for k in range(A.nt):
         urgency = 2 * (A.nt - k)
-        potrf(A[k, k], priority=urgency)
+        potrf.on(A[k, k], priority=urgency)
         for m in range(k + 1, A.mt):
-            trsm(A[k, k], A[m, k], priority=urgency - m)
+            trsm.on(A[k, k], A[m, k], priority=urgency - m)
         A.flush(k, k)
         for n in range(k + 1, A.nt):
-            herk(A[n, k], A[n, n], priority=urgency - n)
+            herk.on(A[n, k], A[n, n], priority=urgency - n)
             for m in range(n + 1, A.mt):
-                gemm(A[m, k], A[n, k], A[m, n], priority=urgency - n - m)
+                gemm.on(A[m, k], A[n, k], A[m, n], priority=urgency - n - m)
             A.flush(n, k)
 
 
@@ -39,16 +39,16 @@ def invert_triangle(program: Program, A: Matrix, upper: bool) -> None:
     A = A.transposed_if(upper)
     for k in range(A.nt):
         for m in range(k + 1, A.mt):
-            trsm_column(A[k, k], A[m, k])
+            trsm_column.on(A[k, k], A[m, k])
         for m in range(k + 1, A.mt):
             for n in range(k):
-                gemm(A[m, k], A[k, n], A[m, n])
+                gemm.on(A[m, k], A[k, n], A[m, n])
             A.flush(m, k)
         for n in range(k):
             A.flush(k, n)
-            trsm_row(A[k, k], A[k, n])
+            trsm_row.on(A[k, k], A[k, n])
         A.flush(k, k)
-        trtri(A[k, k])
+        trtri.on(A[k, k])
 
 
 def square_triangle(program: Program, A: Matrix, upper: bool) -> None:
@@ -60,11 +60,11 @@ def square_triangle(program: Program, A: Matrix, upper: bool) -> None:
     A = A.transposed_if(upper)
     for k in range(A.mt):
         for n in range(k):
-            herk(A[k, n], A[n, n])
+            herk.on(A[k, n], A[n, n])
             for m in range(n + 1, k):
-                gemm(A[k, m], A[k, n], A[m, n])
+                gemm.on(A[k, m], A[k, n], A[m, n])
         for n in range(k):
             A.flush(k, n)
-            trmm(A[k, k], A[k, n])
+            trmm.on(A[k, k], A[k, n])
         A.flush(k, k)
-        lauum(A[k, k])
+        lauum.on(A[k, k])

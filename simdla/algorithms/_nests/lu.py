@@ -16,13 +16,13 @@ def factor(program: Program, A: Matrix) -> None:
     program.recorder.set_window(A.mt * A.nt, 2 * A.mt * A.nt)
     for k in range(min(A.mt, A.nt)):
         urgency = 2 * (A.nt - k)
-        getrf(A[k, k], priority=urgency)
+        getrf.on(A[k, k], priority=urgency)
         for m in range(k + 1, A.mt):
-            trsm_column(A[k, k], A[m, k], priority=urgency - m)
+            trsm_column.on(A[k, k], A[m, k], priority=urgency - m)
         for n in range(k + 1, A.nt):
-            trsm_row(A[k, k], A[k, n], priority=urgency - n)
+            trsm_row.on(A[k, k], A[k, n], priority=urgency - n)
             for m in range(k + 1, A.mt):
-                gemm(A[m, k], A[k, n], A[m, n], priority=urgency - n - m)
+                gemm.on(A[m, k], A[k, n], A[m, n], priority=urgency - n - m)
             A.flush(k, n)
         for m in range(k, A.mt):
             A.flush(m, k)

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from simdla.graph.flow import Recorder, SharedInt
+from typing import Final
+
+from mypy_extensions import i64, mypyc_attr
+
+from simdla.graph.flow import Recorder
 from simdla.kernels.model import ELEMENT_BYTES
 
 
+@mypyc_attr(acyclic=True)
 class Block:
     """One tile: its index in the flow, and its size in elements."""
 
     def __init__(self, index: int, rows: int, cols: int) -> None:
-        self.index: SharedInt = index
+        self.index: i64 = index
         self.rows = rows
         self.cols = cols
 
@@ -19,7 +24,7 @@ class Program:
     """The matrices of one algorithm, and the flow of tasks on them."""
 
     def __init__(self, precision: str, nb: int) -> None:
-        self.recorder = Recorder()
+        self.recorder: Final = Recorder()
         self.precision = precision
         self.is_complex = precision in "cz"
         self.nb = nb
@@ -72,7 +77,8 @@ class Matrix:
         self._name = name
         self._mb = mb
         self._is_input = is_input
-        self._is_transposed = False
+        # How far apart in `blocks` two tiles lie that are one row, or one column, apart.
+        self._strides: tuple[i64, i64] = (1, self.mt)
 
     def transposed_if(self, condition: bool) -> Matrix:
         """Return this matrix, or a view of it whose tile [m, n] is this one's [n, m]."""
@@ -81,25 +87,22 @@ class Matrix:
         view = Matrix(self._program, self._name, self.rows, self.cols, self._mb, self._is_input)
         view.blocks = self.blocks
         view.mt, view.nt = self.nt, self.mt
-        view._is_transposed = not self._is_transposed
+        view._strides = self._strides[1], self._strides[0]
         return view
 
-    def __getitem__(self, position: tuple[int, int]) -> Block:
-        m, n = position
-        if self._is_transposed:
-            return self._stored(n, m, m * self.nt + n)
-        return self._stored(m, n, n * self.mt + m)
+    def __getitem__(self, position: tuple[i64, i64]) -> Block:
+        slot = position[0] * self._strides[0] + position[1] * self._strides[1]
+        block = self.blocks[slot]
+        return self._add_block(slot) if block is None else block
 
     def flush(self, m: int, n: int) -> None:
         self._program.recorder.add_flush(self[m, n].index)
 
-    def _stored(self, row: int, col: int, slot: int) -> Block:
-        block = self.blocks[slot]
-        if block is None:
-            mb, nb = self._mb, self._program.nb
-            rows, cols = min(mb, self.rows - row * mb), min(nb, self.cols - col * nb)
-            block = self._program.add_block(
-                f"{self._name}[{row},{col}]", (self._name, row, col, rows, cols), self._is_input
-            )
-            self.blocks[slot] = block
+    def _add_block(self, slot: int) -> Block:
+        mb, nb = self._mb, self._program.nb
+        col, row = divmod(slot, -(-self.rows // mb))
+        rows, cols = min(mb, self.rows - row * mb), min(nb, self.cols - col * nb)
+        block = self.blocks[slot] = self._program.add_block(
+            f"{self._name}[{row},{col}]", (self._name, row, col, rows, cols), self._is_input
+        )
         return block

@@ -44,11 +44,11 @@ class Steps:
 
     def make_triangle(self, m: int, k: int) -> None:
         A, T, D = self.A, self.T, self.D
-        self.geqrt(A[m, k], T[m, k], self.work)
-        self.lacpy(A[m, k], D[m, k])
-        self.laset(D[m, k])
+        self.geqrt.on(A[m, k], T[m, k], self.work)
+        self.lacpy.on(A[m, k], D[m, k])
+        self.laset.on(D[m, k])
         for n in range(k + 1, A.nt):
-            self.unmqr(D[m, k], T[m, k], A[m, n], self.work)
+            self.unmqr.on(D[m, k], T[m, k], A[m, n], self.work)
         D.flush(m, k)
         T.flush(m, k)
 
@@ -60,8 +60,8 @@ class Steps:
 
     def _eliminate(self, tpqrt: Tpqrt, tpmqrt: Tpmqrt, head: int, m: int, k: int, t: int) -> None:
         A, T = self.A, self.T
-        tpqrt(A[head, k], A[m, k], T[m, t], self.work)
+        tpqrt.on(A[head, k], A[m, k], T[m, t], self.work)
         for n in range(k + 1, A.nt):
-            tpmqrt(A[m, k], T[m, t], A[head, n], A[m, n], self.work)
+            tpmqrt.on(A[m, k], T[m, t], A[head, n], A[m, n], self.work)
         A.flush(m, k)
         T.flush(m, t)

@@ -1,6 +1,6 @@
-"""BLAS and LAPACK routines whose calls submit tasks instead of computing (compiled).
+"""BLAS and LAPACK routines that submit tasks instead of computing (compiled).
 
-A routine is made outside the loops with all its options, and then called on tiles. Options take
+A routine is made outside the loops with all its options, and then applied `on` tiles. Options take
 LAPACK's names and letters, and end up in each `Call`'s `args`.
 
 `mirror` turns a routine written for a lower triangle L into the one for the upper triangle
@@ -9,8 +9,11 @@ U = Lᴴ, so that one loop nest serves both.
 
 from __future__ import annotations
 
+from typing import Final
+
+from mypy_extensions import i64
+
 from simdla.algorithms._nests.program import Block, Program
-from simdla.graph.flow import SharedInt
 from simdla.kernels import catalogue
 from simdla.kernels.model import Argument
 
@@ -24,7 +27,7 @@ class Routine:
         if not program.is_complex:
             name = {"herk": "syrk", "unmqr": "ormqr"}.get(name, name)
             args = {key: "T" if value == "C" else value for key, value in args.items()}
-        self._recorder = program.recorder
+        self._recorder: Final = program.recorder
         self._precision = program.precision
         self._kernel = catalogue.get(name, variant)
         self._args = args
@@ -33,12 +36,17 @@ class Routine:
         self._m = -1
         self._n = -1
         self._k = -1
-        self._form = -1
+        self._form: i64 = -1
 
-    def _submit(self, m: int, n: int, k: int, tiles: list[SharedInt], priority: int) -> None:
+    def _use(self, block: Block) -> Routine:
+        """Name the next operand of the task that `_submit` will add."""
+        self._recorder.add_operand(block.index)
+        return self
+
+    def _submit(self, m: int, n: int, k: int, priority: int) -> None:
         if m != self._m or n != self._n or k != self._k:
             self._reshape(m, n, k)
-        self._recorder.add_task(self._form, tiles, priority)
+        self._recorder.submit(self._form, priority)
 
     def _reshape(self, m: int, n: int, k: int) -> None:
         form = self._forms.get((m, n, k))
@@ -69,11 +77,11 @@ class Gemm(Routine):
         self._mirror = mirror
         self._plain = transa == "N"
 
-    def __call__(self, A: Block, B: Block, C: Block, priority: int = 0) -> None:
+    def on(self, A: Block, B: Block, C: Block, priority: int = 0) -> None:
         if self._mirror:
             A, B = B, A
         k = A.cols if self._plain else A.rows
-        self._submit(C.rows, C.cols, k, [A.index, B.index, C.index], priority)
+        self._use(A)._use(B)._use(C)._submit(C.rows, C.cols, k, priority)
 
 
 class RankUpdate(Routine):
@@ -96,8 +104,8 @@ class RankUpdate(Routine):
         )
         self._plain = trans == "N"
 
-    def __call__(self, A: Block, C: Block, priority: int = 0) -> None:
-        self._submit(0, C.rows, A.cols if self._plain else A.rows, [A.index, C.index], priority)
+    def on(self, A: Block, C: Block, priority: int = 0) -> None:
+        self._use(A)._use(C)._submit(0, C.rows, A.cols if self._plain else A.rows, priority)
 
 
 class Triangular(Routine):
@@ -123,11 +131,11 @@ class Triangular(Routine):
         )
         self._left = side == "L"
 
-    def __call__(self, A: Block, B: Block, priority: int = 0) -> None:
+    def on(self, A: Block, B: Block, priority: int = 0) -> None:
         if self._left:
-            self._submit(B.rows, B.cols, 0, [A.index, B.index], priority)
+            self._use(A)._use(B)._submit(B.rows, B.cols, 0, priority)
         else:
-            self._submit(B.cols, B.rows, 0, [A.index, B.index], priority)
+            self._use(A)._use(B)._submit(B.cols, B.rows, 0, priority)
 
 
 class OnTriangle(Routine):
@@ -139,15 +147,15 @@ class OnTriangle(Routine):
             args["diag"] = "N"
         super().__init__(program, name, args)
 
-    def __call__(self, A: Block, priority: int = 0) -> None:
-        self._submit(0, A.rows, 0, [A.index], priority)
+    def on(self, A: Block, priority: int = 0) -> None:
+        self._use(A)._submit(0, A.rows, 0, priority)
 
 
 class OnTile(Routine):
     """getrf_nopiv or laset, in place."""
 
-    def __call__(self, A: Block, priority: int = 0) -> None:
-        self._submit(A.rows, A.cols, 0, [A.index], priority)
+    def on(self, A: Block, priority: int = 0) -> None:
+        self._use(A)._submit(A.rows, A.cols, 0, priority)
 
 
 class Lacpy(Routine):
@@ -156,8 +164,8 @@ class Lacpy(Routine):
     def __init__(self, program: Program, uplo: str) -> None:
         super().__init__(program, "lacpy", {"uplo": uplo})
 
-    def __call__(self, A: Block, B: Block) -> None:
-        self._submit(A.rows, A.cols, 0, [A.index, B.index], 0)
+    def on(self, A: Block, B: Block) -> None:
+        self._use(A)._use(B)._submit(A.rows, A.cols, 0, 0)
 
 
 class Geqrt(Routine):
@@ -166,8 +174,8 @@ class Geqrt(Routine):
     def __init__(self, program: Program, ib: int) -> None:
         super().__init__(program, "geqrt", {"ib": ib})
 
-    def __call__(self, A: Block, T: Block, work: Block) -> None:
-        self._submit(A.rows, A.cols, 0, [A.index, T.index, work.index], 0)
+    def on(self, A: Block, T: Block, work: Block) -> None:
+        self._use(A)._use(T)._use(work)._submit(A.rows, A.cols, 0, 0)
 
 
 class Unmqr(Routine):
@@ -176,9 +184,8 @@ class Unmqr(Routine):
     def __init__(self, program: Program, ib: int) -> None:
         super().__init__(program, "unmqr", {"ib": ib, "side": "L", "trans": "C"})
 
-    def __call__(self, V: Block, T: Block, C: Block, work: Block) -> None:
-        tiles = [V.index, T.index, C.index, work.index]
-        self._submit(C.rows, C.cols, min(V.rows, V.cols), tiles, 0)
+    def on(self, V: Block, T: Block, C: Block, work: Block) -> None:
+        self._use(V)._use(T)._use(C)._use(work)._submit(C.rows, C.cols, min(V.rows, V.cols), 0)
 
 
 class Tpqrt(Routine):
@@ -187,8 +194,8 @@ class Tpqrt(Routine):
     def __init__(self, program: Program, variant: str, ib: int) -> None:
         super().__init__(program, "tpqrt", {"ib": ib}, variant)
 
-    def __call__(self, A: Block, B: Block, T: Block, work: Block) -> None:
-        self._submit(B.rows, B.cols, 0, [A.index, B.index, T.index, work.index], 0)
+    def on(self, A: Block, B: Block, T: Block, work: Block) -> None:
+        self._use(A)._use(B)._use(T)._use(work)._submit(B.rows, B.cols, 0, 0)
 
 
 class Tpmqrt(Routine):
@@ -197,5 +204,5 @@ class Tpmqrt(Routine):
     def __init__(self, program: Program, variant: str, ib: int) -> None:
         super().__init__(program, "tpmqrt", {"ib": ib, "side": "L", "trans": "C"}, variant)
 
-    def __call__(self, V: Block, T: Block, A: Block, B: Block, work: Block) -> None:
-        self._submit(B.rows, B.cols, V.cols, [V.index, T.index, A.index, B.index, work.index], 0)
+    def on(self, V: Block, T: Block, A: Block, B: Block, work: Block) -> None:
+        self._use(V)._use(T)._use(A)._use(B)._use(work)._submit(B.rows, B.cols, V.cols, 0)

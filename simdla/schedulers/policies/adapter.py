@@ -7,9 +7,12 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
+from mypy_extensions import i64
+
 from simdla.engine.calendar import NEVER
-from simdla.engine.jobs import NOT_QUEUED, Job
+from simdla.engine.jobs import Job
 from simdla.engine.policy import Policy
+from simdla.engine.tasks import IN_POOL, NOT_QUEUED, Task
 from simdla.engine.view import View
 from simdla.errors import SimdlaError
 
@@ -17,18 +20,21 @@ Hook = Callable[..., Any]
 
 
 class Checks:
-    """Turns what a policy passes for a task or a worker into a valid number."""
+    """Turns what a policy passes for a task or a worker into a valid one."""
 
     def __init__(self, view: View) -> None:
         self._view = view
 
-    def task(self, task: object) -> int:
-        return _index("task", task, len(self._view.tasks))
+    def task(self, task: object) -> Task:
+        found = self._view.tasks[_index("task", task, len(self._view.tasks))]
+        if len(found.operands) == 0:
+            found.load()
+        return found
 
     def worker(self, worker: object) -> int:
         return _index("worker", worker, len(self._view.workers))
 
-    def able_worker(self, task: int, worker: object) -> int:
+    def able_worker(self, task: Task, worker: object) -> int:
         index = self.worker(worker)
         if self._view.duration(task, index) == NEVER:
             name = self._view.machine.workers[index].name
@@ -38,16 +44,15 @@ class Checks:
             )
         return index
 
-    def ready_task(self, task: object) -> int:
+    def ready_task(self, task: object) -> Task:
         """A task that is being placed or is queued."""
-        index = self.task(task)
-        state = self._view.tasks[index]
+        state = self.task(task)
         if state.taken != NEVER:
             name = self._view.machine.workers[state.worker].name
-            raise SimdlaError(f"{self.describe(index)} has already been taken by {name}.")
-        if state.queue == NOT_QUEUED and index != self._view.placing:
-            raise SimdlaError(f"{self.describe(index)} is not ready: place() has not seen it yet.")
-        return index
+            raise SimdlaError(f"{self.describe(state)} has already been taken by {name}.")
+        if state.queue == NOT_QUEUED and state.id != self._view.placing:
+            raise SimdlaError(f"{self.describe(state)} is not ready: place() has not seen it yet.")
+        return state
 
     # A policy asks these for every worker, so the checks and the answer take a single call.
 
@@ -60,8 +65,8 @@ class Checks:
     def end_time(self, task: object, worker: object) -> float:
         return self._view.end_time(self.task(task), self.worker(worker))
 
-    def describe(self, task: int) -> str:
-        return f"task {task} ({self._view.tasks[task].form.kernel})"
+    def describe(self, task: Task) -> str:
+        return f"task {task.id} ({task.form.kernel})"
 
 
 class Adapter(Policy):
@@ -69,7 +74,7 @@ class Adapter(Policy):
 
     def __init__(self, name: str, inner: Policy, hooks: dict[str, Hook]) -> None:
         super().__init__(name, inner.view)
-        self.looks_back = True
+        self.sees_all = True
         self.data_aware = inner.data_aware
         self.races = inner.races and "place" not in hooks
         # Only the policy knows which worker it will give a task to, and when.
@@ -85,23 +90,21 @@ class Adapter(Policy):
 
     def submitted(self, job: Job) -> list[int] | None:
         own = self._inner.submitted(job)
-        given: list[int] | None = self._submitted(
-            range(job.first_id, job.first_id + len(job.tasks))
-        )
+        given: list[int] | None = self._submitted(range(job.first_id, job.first_id + job.size))
         return own if given is None else given
 
-    def place(self, task: int) -> int | None:
+    def place(self, task: Task) -> i64:
         if self._place is None:
             return self._inner.place(task)
         try:
-            self.view.placing = task
-            worker = self._place(task)
+            self.view.placing = task.id
+            worker = self._place(task.id)
             self.view.placing = -1
-            return None if worker is None else self._checks.able_worker(task, worker)
+            return IN_POOL if worker is None else self._checks.able_worker(task, worker)
         except Exception as error:
             raise failure(self.name, f"placing {self._checks.describe(task)}", error) from error
 
-    def pick(self, worker: int) -> int | None:
+    def pick(self, worker: i64) -> Task | None:
         if self._pick is None:
             return self._inner.pick(worker)
         try:
@@ -115,16 +118,16 @@ class Adapter(Policy):
             name = self.view.machine.workers[worker].name
             raise failure(self.name, f"picking for {name}", error) from error
 
-    def started(self, task: int, worker: int) -> None:
+    def started(self, task: Task, worker: i64) -> None:
         self._tell(self._started, "start", task, worker)
 
-    def finished(self, task: int, worker: int) -> None:
+    def finished(self, task: Task, worker: i64) -> None:
         self._tell(self._finished, "end", task, worker)
 
-    def _tell(self, hook: Hook | None, event: str, task: int, worker: int) -> None:
+    def _tell(self, hook: Hook | None, event: str, task: Task, worker: i64) -> None:
         if hook is not None:
             try:
-                hook(task, worker)
+                hook(task.id, worker)
             except Exception as error:
                 doing = f"noting the {event} of {self._checks.describe(task)}"
                 raise failure(self.name, doing, error) from error

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from mypy_extensions import i64
+
 from simdla.engine.policy import Policy
+from simdla.engine.tasks import Task
 from simdla.engine.view import View
 
 
@@ -32,10 +35,13 @@ class DequeModel(Policy):
         self._alpha = alpha
         self._beta = beta
 
-    def place(self, task: int) -> int | None:
+    def place(self, task: Task) -> i64:
         return self.view.best_worker(
             task, self._alpha, self._beta, self.data_aware, self._ahead_only
         )
 
-    def pick(self, worker: int) -> int | None:
+    def expected_wait(self, task: Task, worker: i64) -> float:
+        return self.view.best_transfer
+
+    def pick(self, worker: i64) -> Task | None:
         return self.view.readiest(worker) if self._readiest else self.view.first_queued(worker)

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from bisect import bisect_left
 
+from mypy_extensions import i64
+
 from simdla.engine.calendar import NEVER
-from simdla.engine.jobs import Job, Task
+from simdla.engine.jobs import Job
 from simdla.engine.policy import Policy
+from simdla.engine.tasks import Task
 from simdla.engine.view import View
 from simdla.graph.flow import allow_interrupt
 from simdla.graph.paths import upward_ranks
@@ -74,28 +77,30 @@ class Planned(Policy):
         means = [form.mean() for form in job.forms]
         ranks = upward_ranks(flow, means, self._mean_seconds_per_byte())
         shortest = min([team.expected for form in job.forms for team in form.teams])
-        ready = [job.start] * len(job.steps)
+        ready = [job.start] * len(ranks)
         # Per tile and memory, when the latest content should be there; NEVER if it is not sent.
         arrivals = [[job.start] + [NEVER] * (len(tile.copies) - 1) for tile in job.tiles]
-        starts = [0.0] * len(job.tasks)
+        steps = job.task_steps()
+        starts = [0.0] * job.size
         for index in sorted(range(len(ranks)), key=ranks.__getitem__, reverse=True):
             allow_interrupt(index)
-            step = job.steps[index]
             end = ready[index]
-            if step.id >= 0:
+            if flow.form[index] >= 0:
+                step = job.ready_task(steps[flow.task_of_step[index]])
                 start = self._plan(step, ready[index], arrivals, shortest)
                 starts[step.id - job.first_id] = start
                 end = start + step.form.expected[self._workers[step.id]]
+                job.recycle(step)
             for successor in flow.successors_of(index):
                 ready[successor] = max(ready[successor], end)
-        priorities = [0] * len(job.tasks)
+        priorities = [0] * job.size
         for task in sorted(range(len(starts)), key=starts.__getitem__):
             self._planned += 1
             priorities[task] = -self._planned
         return priorities
 
-    def place(self, task: int) -> int | None:
-        planned = self._workers.pop(task, -1)
+    def place(self, task: Task) -> i64:
+        planned = self._workers.pop(task.id, -1)
         if planned >= 0 and self.view.can_run(task, planned):
             return planned
         # A GPU has gone out of service, which no plan foresees.
@@ -108,9 +113,10 @@ class Planned(Policy):
         best_start = best_end = NEVER
         for team in task.form.teams:
             fetched = ready
-            for slot in task.form.inputs:
-                tile = task.tile(slot)
-                fetched = max(fetched, self._arrival(arrivals[tile.index], team.memory, tile.size))
+            for operand in task.operands:
+                if operand.reads:
+                    times = arrivals[operand.tile.index]
+                    fetched = max(fetched, self._arrival(times, team.memory, operand.tile.size))
             for worker in range(team.first, team.stop):
                 if fetched + team.expected >= best_end:
                     break
@@ -120,13 +126,13 @@ class Planned(Policy):
         self._workers[task.id] = best
         self._agendas[best].book(best_start, best_end, shortest)
         memory = self.view.workers[best].memory
-        for slot in task.form.slots:
-            tile = task.tile(slot)
+        for operand in task.operands:
+            tile = operand.tile
             times = arrivals[tile.index]
-            if slot.writes:
+            if operand.writes:
                 for other in range(len(times)):
                     times[other] = best_end if other == memory else NEVER
-            elif slot.reads:
+            elif operand.reads:
                 times[memory] = self._arrival(times, memory, tile.size)
         return best_start
 
@@ -142,8 +148,8 @@ class Planned(Policy):
     def _mean_seconds_per_byte(self) -> float:
         """Over all pairs of workers, of which those that share a memory move nothing."""
         coherence = self.view.coherence
-        workers = len(self.view.workers)
-        memories = range(len(coherence.memories))
+        workers = len(self.view.machine.workers)
+        memories = range(len(self.view.machine.memories))
         counts = [workers - len(memories) + 1 if memory == HOST else 1 for memory in memories]
         total = 0.0
         for a in memories:

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+from mypy_extensions import i64
+
 from simdla.engine.calendar import NEVER
-from simdla.engine.jobs import ON_CPU, ON_GPU, Form, Job
+from simdla.engine.forms import ON_CPU, ON_GPU, Form
+from simdla.engine.jobs import Job
 from simdla.engine.policy import Policy
 from simdla.engine.queues import Entry, Queue
+from simdla.engine.tasks import IN_POOL, Task
 from simdla.engine.view import View
 
 
 class Ticket(Entry):
     """A task's place in its bucket."""
 
-    def __init__(self, task: int, priority: int) -> None:
-        super().__init__(priority)
+    def __init__(self, task: Task) -> None:
+        super().__init__(task.priority)
         self.task = task
 
 
@@ -57,12 +61,11 @@ class ByAcceleration(Policy):
         self._falling = self._rising[::-1]
         return None
 
-    def place(self, task: int) -> int | None:
-        ready = self.view.tasks[task]
-        self._by_form[ready.form].tickets.append(Ticket(task, ready.priority))
-        return None
+    def place(self, task: Task) -> i64:
+        self._by_form[task.form].tickets.append(Ticket(task))
+        return IN_POOL
 
-    def pick(self, worker: int) -> int | None:
+    def pick(self, worker: i64) -> Task | None:
         device = self.view.workers[worker].device
         gpus = self.view.gpus_in_service
         for bucket in self._falling if device == ON_GPU else self._rising:

@@ -5,8 +5,11 @@ from __future__ import annotations
 from random import Random
 from typing import Final
 
-from simdla.engine.jobs import ON_GPU
+from mypy_extensions import i64
+
+from simdla.engine.forms import ON_GPU
 from simdla.engine.policy import Policy
+from simdla.engine.tasks import Task
 from simdla.engine.view import View
 
 # StarPU's fixed guesses, which it uses whatever the timings say.
@@ -21,7 +24,7 @@ class Lottery(Policy):
         super().__init__(name, view)
         self._random = Random(seed)
 
-    def place(self, task: int) -> int | None:
+    def place(self, task: Task) -> i64:
         capable = self.view.capable(task)
         total = 0.0
         for worker in capable:
@@ -33,5 +36,5 @@ class Lottery(Policy):
                 return worker
         return capable[-1]
 
-    def _speed(self, worker: int) -> float:
+    def _speed(self, worker: i64) -> float:
         return GPU_SPEED if self.view.workers[worker].device == ON_GPU else CPU_SPEED

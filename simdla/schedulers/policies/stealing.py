@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+from librt.vecs import vec
+from mypy_extensions import i64
+
 from simdla.engine.policy import Policy
+from simdla.engine.tasks import Task
 from simdla.engine.view import View
 
 
@@ -16,10 +20,10 @@ class Stealing(Policy):
     def __init__(self, name: str, view: View) -> None:
         super().__init__(name, view)
         self.wake_all = True
-        self._last_given = 0
-        self._next_victim: dict[int, int] = {}  # per thief
+        self._last_given: i64 = 0
+        self._next_victim = vec[i64]([0] * len(view.machine.workers))  # per thief
 
-    def place(self, task: int) -> int | None:
+    def place(self, task: Task) -> i64:
         view = self.view
         if view.releaser >= 0 and view.can_run(task, view.releaser):
             return view.releaser
@@ -28,17 +32,17 @@ class Stealing(Policy):
             if view.can_run(task, self._last_given):
                 return self._last_given
 
-    def pick(self, worker: int) -> int | None:
+    def pick(self, worker: i64) -> Task | None:
         view = self.view
         own = view.first_queued(worker)
         if own is not None:
             return own
-        count = len(view.workers)
-        first = self._next_victim.get(worker, 0)
-        for turn in range(count):
-            victim = view.workers[(first + turn) % count]
+        index = self._next_victim[worker]
+        for _turn in range(len(view.workers)):
+            victim = view.workers[index]
+            index = index + 1 if index + 1 < len(view.workers) else i64(0)
             # A worker that has just found nothing to do is about to take its own task.
-            if victim.queue.size > 0 and victim.found_work:
-                self._next_victim[worker] = (victim.index + 1) % count
+            if victim.found_work and victim.queue.size > 0:
+                self._next_victim[worker] = index
                 return view.last_queued(victim.index, worker)
         return None
