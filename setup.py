@@ -6,15 +6,15 @@ failed compile gives a package that runs interpreted. The metadata is in pyproje
 
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.command.build_py import build_py
-from setuptools.errors import CompileError
+from setuptools.errors import CompileError, LinkError
 
 COMPILED = (
     "simdla/engine/*.py",
@@ -39,6 +39,13 @@ MYPY_OPTIONS = (
 EXACT_ARITHMETIC = "-ffp-contract=off"
 # Compiled code calls into the interpreter all the time, and this saves a jump on each call.
 DIRECT_CALLS = "-fno-plt"
+# mypyc's C is full of checks whose outcome gcc guesses wrongly, so it is shown some real runs.
+TRAINING = "scripts/train_build.py"
+# Their error paths make small functions look large. Only calls that the runs made often are inlined.
+GUIDED = ["-fprofile-use", "--param=max-inline-insns-auto=300", "--param=inline-unit-growth=200"]
+# Training means compiling twice. This spreads each compile over all the cores.
+ON_ALL_CORES = "-flto=auto"
+ONLY_GCC = "#if !defined(__GNUC__) || defined(__clang__)\n#error not gcc\n#endif"
 
 COMPILE = os.environ.get("SIMDLA_COMPILE", "")
 if COMPILE not in ("", "0", "1"):
@@ -89,7 +96,29 @@ class BuildAllOrNothing(build_ext):
             extension.extra_compile_args = given + flags
             extension._needs_stub = False
             extension._links_to_dynamic = False
+        (library,) = (each for each in self.extensions if each.name == f"{LIBRARY}__mypyc")
+        self.parallel = True
+        if not self._accepts(ON_ALL_CORES, "-fprofile-arcs", source=ONLY_GCC):
+            super().build_extensions()
+            return
+        plain = [*library.extra_compile_args, ON_ALL_CORES]
+        library.extra_compile_args = library.extra_link_args = [*plain, "-fprofile-arcs"]
         super().build_extensions()
+        guided = [*plain, *GUIDED] if self._train() else plain
+        library.extra_compile_args = library.extra_link_args = guided
+        self.force = self.compiler.force = True
+        self.build_extension(library)
+
+    def _train(self):
+        """Run the new build, and return whether that worked. When cross-compiling, it cannot."""
+        path = os.pathsep.join(filter(None, [self.build_lib, os.environ.get("PYTHONPATH")]))
+        command = [sys.executable, "-B", "-W", "ignore", TRAINING]
+        if subprocess.run(command, env=os.environ | {"PYTHONPATH": path}).returncode == 0:
+            return True
+        if COMPILE == "1":
+            raise CompileError(f"{TRAINING} failed")
+        self.warn(f"{TRAINING} failed. simdla will be compiled, but a little slower.")
+        return False
 
     def _generate_c(self):
         from mypyc.build import mypycify
@@ -101,7 +130,7 @@ class BuildAllOrNothing(build_ext):
                 f"--cache-dir={Path(self.build_temp, 'mypy')}",
                 *(str(path) for path in paths if path.name != "__init__.py"),
             ],
-            opt_level="3",
+            opt_level="2",
             debug_level="0",
             group_name=LIBRARY,
             target_dir=str(Path(self.build_temp, "c")),
@@ -110,18 +139,24 @@ class BuildAllOrNothing(build_ext):
     def _optional_flags(self):
         if self.compiler.compiler_type == "msvc":  # It does not contract unless asked to.
             return []
-        flags = []
-        for flag in (EXACT_ARITHMETIC, DIRECT_CALLS):
-            with suppress(CompileError):
-                self._try_compiler([flag])
-                flags.append(flag)
-        return flags
+        flags = (EXACT_ARITHMETIC, DIRECT_CALLS)
+        return [flag for flag in flags if self._accepts(flag)]
 
-    def _try_compiler(self, flags):
+    def _accepts(self, *flags, source=""):
+        try:
+            self._try_compiler(list(flags), source)
+        except (CompileError, LinkError):
+            return False
+        return True
+
+    def _try_compiler(self, flags, source=""):
         probe = Path(self.build_temp, "probe.c")
         probe.parent.mkdir(parents=True, exist_ok=True)
-        probe.write_text("#include <Python.h>\n")
-        self.compiler.compile([str(probe)], output_dir=self.build_temp, extra_postargs=flags)
+        probe.write_text(f"#include <Python.h>\n{source}\nint probe(void) {{ return 0; }}\n")
+        objects = self.compiler.compile([str(probe)], self.build_temp, extra_postargs=flags)
+        if source:  # Its flags need tools and libraries that only a link will miss.
+            target = str(probe.with_suffix(".so"))
+            self.compiler.link_shared_object(objects, target, extra_postargs=flags)
 
 
 # setuptools packs whatever lies in its build folder, so each build gets an empty one.

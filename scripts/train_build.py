@@ -1,0 +1,38 @@
+"""A spread of small runs, from which gcc learns the hot paths. setup.py runs it during a build.
+
+It can import only what `[build-system] requires`, so it must need neither numpy nor pandas.
+Whatever it leaves out is compiled for size, and gives the same results more slowly.
+"""
+
+import simdla
+from simdla import algorithms, schedulers
+from simdla.graph import paths
+
+
+class InPython(simdla.Scheduler):
+    def place(self, task):
+        view = self.view
+        return min(
+            view.capable(task), key=lambda w: view.end_time(task, w) + view.transfer_time(task, w)
+        )
+
+
+def main():
+    gpus = simdla.load_platform("sirocco-v100")
+    evicting = simdla.load_platform("mirage").replace(gpu_memory="600MiB")
+    cores = gpus.replace(gpus=0)
+    small = algorithms.potrf(n=12 * 1600, nb=1600)
+    for scheduler in [*schedulers.names(), InPython]:
+        simdla.simulate(small, gpus, scheduler)
+        simdla.simulate(algorithms.potrf(n=12 * 960, nb=960), evicting, scheduler)
+    for op in algorithms.names():
+        simdla.simulate(algorithms.get(op)(n=10 * 1600, nb=1600), gpus.replace(gpu_memory="1GiB"))
+    simdla.simulate(algorithms.potrf(n=16 * 1600, nb=1600), cores)
+    simdla.simulate(algorithms.potrf(n=30 * 960, nb=960), evicting)
+    large = algorithms.potrf(n=56 * 1600, nb=1600)
+    simdla.simulate(large, gpus)
+    paths.critical_path(large._flow, [1.0] * len(large))
+
+
+if __name__ == "__main__":
+    main()
