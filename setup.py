@@ -41,7 +41,7 @@ EXACT_ARITHMETIC = "-ffp-contract=off"
 DIRECT_CALLS = "-fno-plt"
 # mypyc's C is full of checks whose outcome gcc guesses wrongly, so it is shown some real runs.
 TRAINING = "scripts/train_build.py"
-# Their error paths make small functions look large. Only calls that the runs made often are inlined.
+# Error paths make small functions look large. Only calls that those runs made often are inlined.
 GUIDED = ["-fprofile-use", "--param=max-inline-insns-auto=300", "--param=inline-unit-growth=200"]
 # Training means compiling twice. This spreads each compile over all the cores.
 ON_ALL_CORES = "-flto=auto"
