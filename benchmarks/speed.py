@@ -1,7 +1,6 @@
 """Time simdla against a bare SimPy loop in the same process, in CPU seconds.
 
-Exits with 1 if a target is missed. Goals are printed and not judged. Run it on an installed,
-compiled build, on Linux or macOS.
+Exits with 1 if a target is missed. Run it on an installed, compiled build, on Linux or macOS.
 """
 
 import argparse
@@ -10,6 +9,7 @@ import resource
 import statistics
 import sys
 import time
+import warnings
 from functools import partial
 
 import simpy
@@ -24,7 +24,14 @@ YARDSTICK_ROUNDS = 1000
 STANDARD_TILES = 40
 LARGE_TILES = 100
 MILLION_TASK_TILES = 181
-GROWTH_TILES = {"potrf": (40, 70, 100), "gemm": (22, 39, 55), "geqrf": (30, 52, 75)}
+GROWTH_TILES = {
+    "potrf": (40, 100, 140, 181),
+    "poinv": (28, 69, 97, 125),
+    "trsm": (28, 69, 97, 125),
+    "getrf_nopiv": (32, 80, 112, 144),
+    "geqrf": (30, 75, 105, 135),
+    "gemm": (22, 55, 77, 100),
+}
 
 
 class Greedy(simdla.Scheduler):
@@ -60,12 +67,17 @@ def yardstick():
     return YARDSTICK_PROCESSES * YARDSTICK_ROUNDS
 
 
-def case(platform, scheduler="dmdas", tiles=STANDARD_TILES, op="potrf"):
+def simulated(platform, scheduler="dmdas", tiles=STANDARD_TILES, op="potrf"):
     """From building the graph to having the makespan. By default, the standard case."""
     graph = algorithms.get(op)(n=1600 * tiles, nb=1600, precision="d")
-    if simdla.simulate(graph, platform, scheduler).makespan <= 0:
+    result = simdla.simulate(graph, platform, scheduler)
+    if result.makespan <= 0:
         raise RuntimeError(f"{op} took no time")
-    return len(graph)
+    return result
+
+
+def case(*arguments, **keywords):
+    return len(simulated(*arguments, **keywords).graph)
 
 
 def rate(work):
@@ -84,19 +96,22 @@ def compare(first, second, repeats):
     return *map(statistics.median, zip(*pairs, strict=True)), ratio
 
 
-def meets_ratio(name, work, repeats, target, goal=None):
+def meets_ratio(name, work, repeats, target):
     ours, bare, ratio = compare(work, yardstick, repeats)
-    aims = f"target: at least {target:g}" + ("" if goal is None else f"; goal: {goal:g}")
-    print(f"{name}: {ours:,.0f} tasks/s, yardstick {bare:,.0f} tasks/s, ratio {ratio:.2f} ({aims})")
+    print(
+        f"{name}: {ours:,.0f} tasks/s, yardstick {bare:,.0f} tasks/s, ratio {ratio:.2f} "
+        f"(target: at least {target:g})"
+    )
     return ratio >= target
 
 
-def print_scaling(standard):
-    small, large, ratio = compare(standard, partial(standard, tiles=LARGE_TILES), 3)
+def meets_scaling(standard, target):
+    small, large, ratio = compare(standard, partial(standard, tiles=LARGE_TILES), 7)
     print(
         f"{LARGE_TILES} x {LARGE_TILES} tiles: {1e6 / large:.1f} us a task against "
-        f"{1e6 / small:.1f}, ratio {ratio:.2f} (goal: at most 2)"
+        f"{1e6 / small:.1f}, ratio {ratio:.2f} (target: at most {target:g})"
     )
+    return ratio <= target
 
 
 def meets_memory(standard, target_mb):
@@ -109,30 +124,43 @@ def meets_memory(standard, target_mb):
     return peak_mb <= target_mb
 
 
-def print_growth(standard):
-    print("us a task at about 10,000, 60,000 and 170,000 tasks (goal: no growth):")
+def print_growth(platform):
+    """Larger matrices move more tiles for each task, so the cost of both together is shown too."""
+    print("At about 11,000, 170,000, 470,000 and 1,000,000 tasks, in rounds of the yardstick:")
+    print(f"  {'':23}{'a task':>28}{'a task or transfer':>30}")
     runs = [("potrf", name) for name in schedulers.names()]
-    for op, name in [*runs, ("gemm", "dmdas"), ("geqrf", "dmdas")]:
-        rates = [rate(partial(standard, name, tiles, op)) for tiles in GROWTH_TILES[op]]
-        print(f"  {op:6} {name:11}" + "".join(f"{1e6 / each:7.1f}" for each in rates))
+    for op, name in [*runs, *((op, "dmdas") for op in GROWTH_TILES if op != "potrf")]:
+        per_task, per_event = [], []
+        for tiles in GROWTH_TILES[op]:
+            bare = rate(yardstick)
+            began = time.process_time()
+            result = simulated(platform, name, tiles, op)
+            rounds = (time.process_time() - began) * (bare + rate(yardstick)) / 2
+            per_task.append(rounds / len(result.graph))
+            per_event.append(rounds / (len(result.graph) + len(result._record.transfer_end)))
+            del result
+        cells = ("".join(f"{each:7.2f}" for each in row) for row in (per_task, per_event))
+        print(f"  {op:12}{name:11}" + "  ".join(cells), flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=15, help="pairs against the yardstick")
+    parser.add_argument("--repeats", type=int, default=31, help="pairs against the yardstick")
     parser.add_argument("--quick", action="store_true", help="leave out the large cases")
-    parser.add_argument("--growth", action="store_true", help="time each scheduler at three sizes")
+    parser.add_argument("--growth", action="store_true", help="time each scheduler at four sizes")
     options = parser.parse_args()
-    standard = partial(case, simdla.load_platform("sirocco-v100").replace(cpus=38, gpus=2))
+    warnings.simplefilter("ignore", simdla.SimdlaWarning)
+    platform = simdla.load_platform("sirocco-v100").replace(cpus=38, gpus=2)
+    standard = partial(case, platform)
     met = [
-        meets_ratio("standard case", standard, options.repeats, target=1.0, goal=3.0),
+        meets_ratio("standard case", standard, options.repeats, target=3),
         meets_ratio("policy in Python", partial(standard, Greedy), options.repeats, target=0.15),
     ]
     if not options.quick:
-        print_scaling(standard)
+        met.append(meets_scaling(standard, target=2))
         met.append(meets_memory(standard, target_mb=800))
     if options.growth:
-        print_growth(standard)
+        print_growth(platform)
     return 0 if all(met) else 1
 
 
