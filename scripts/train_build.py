@@ -30,7 +30,8 @@ def main():
     simdla.simulate(algorithms.potrf(n=16 * 1600, nb=1600), cores)
     simdla.simulate(algorithms.potrf(n=30 * 960, nb=960), evicting)
     large = algorithms.potrf(n=56 * 1600, nb=1600)
-    simdla.simulate(large, gpus)
+    result = simdla.simulate(large, gpus)
+    print(f"Trained on a run that moves {result.bytes_moved} bytes for {result.energy} J.")
     paths.critical_path(large._flow, [1.0] * len(large))
 
 

@@ -58,7 +58,7 @@ class Job:
         self.buffer_rows: Final = rows.Rows(rows.BUFFER_WIDTH, 0)
         self.tasks: list[Task] = []  # empty unless `keep_tasks` is called
         self.tiles = vec[Tile]()
-        self.copies = vec[vec[Copy]]()  # by memory, then tile: quicker to reach than through those
+        self.copies = vec[vec[Copy]]()  # by memory, then by tile, for quick access
         self._spares: list[Task | None] = [None] * len(forms)  # stacks, linked by `behind`
         self._memories = memories
         self._scratch: dict[int, Tile] = {}

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from librt.vecs import vec
+from mypy_extensions import i64
+
 from simdla.graph.flow import COMMUTES, FLUSH, SCRATCH, WRITES, Flow, allow_interrupt
 
 
@@ -11,30 +14,32 @@ def upward_ranks(flow: Flow, seconds: list[float], seconds_per_byte: float) -> l
     What a task writes takes `seconds_per_byte` to reach its successors. Commuting tasks run one
     at a time, so they count as a chain in submission order.
     """
-    ranks = [0.0] * len(flow.form)
-    next_commuting = [0.0] * len(flow.tile_bytes)  # per tile, that task's rank
+    edges = flow.edges
+    ranks = vec[float]([0.0] * len(flow.form))
+    next_commuting = vec[float]([0.0] * len(flow.tile_bytes))  # per tile, that task's rank
+    first: i64 = len(flow.operands)  # of the step's own
+    step: i64
     for step in range(len(ranks) - 1, -1, -1):
         allow_interrupt(step)
         after = 0.0
-        for successor in flow.successors_of(step):
-            after = max(after, ranks[successor])
+        for edge in range(edges.first[step], edges.first[step + 1]):
+            after = max(after, ranks[edges.target[edge]])
         form = flow.form[step]
+        first -= flow.operand_count(form)
         if form < 0:
             ranks[step] = after
             continue
-        modes = flow.modes[form]
-        tiles = flow.tiles_of(step)
         written = 0
-        for i, tile in enumerate(tiles):
-            if modes[i] & WRITES:
-                written += flow.tile_bytes[tile]
-            if modes[i] & COMMUTES:
-                after = max(after, next_commuting[tile])
+        for i, mode in enumerate(flow.modes[form]):
+            if mode & WRITES:
+                written += flow.tile_bytes[flow.operands[first + i]]
+            if mode & COMMUTES:
+                after = max(after, next_commuting[flow.operands[first + i]])
         ranks[step] = seconds[form] + (after + written * seconds_per_byte if after > 0 else 0.0)
-        for i, tile in enumerate(tiles):
-            if modes[i] != SCRATCH:
-                next_commuting[tile] = ranks[step] if modes[i] & COMMUTES else 0.0
-    return ranks
+        for i, mode in enumerate(flow.modes[form]):
+            if mode != SCRATCH:
+                next_commuting[flow.operands[first + i]] = ranks[step] if mode & COMMUTES else 0.0
+    return list(ranks)
 
 
 def critical_path(flow: Flow, seconds: list[float]) -> float:
@@ -43,28 +48,32 @@ def critical_path(flow: Flow, seconds: list[float]) -> float:
     Commuting tasks run in any order, but one at a time. No order ends a group sooner than taking
     its members as they come free, and every later access to the tile waits for the whole group.
     """
-    starts = [0.0] * len(flow.form)
+    ends = vec[float]([0.0] * len(flow.form))
     commutes = any(mode & COMMUTES for modes in flow.modes for mode in modes)
     groups = _Groups(len(flow.tile_bytes))
     longest = 0.0
-    task = 0
-    for step in range(len(starts)):
+    task: i64 = 0
+    edge: i64 = 0
+    first: i64 = 0  # of the step's operands
+    for step, waits in enumerate(flow.waits):
         allow_interrupt(step)
         form = flow.form[step]
-        start = starts[step]
+        start = 0.0
+        for before in range(edge, edge + waits):
+            start = max(start, ends[flow.predecessors[before]])
+        edge += waits
+        stop = first + flow.operand_count(form)
         duration = 0.0
         if form >= 0:
             duration = seconds[task]
             task += 1
             if commutes:
-                start = groups.admit(flow.tiles_of(step), flow.modes[form], start, duration)
+                start = groups.admit(flow.operands[first:stop], flow.modes[form], start, duration)
         elif commutes and form == FLUSH:
-            start = max(start, groups.close(flow.tiles_of(step)[0]))
-        end = start + duration
-        longest = max(longest, end)
-        for successor in flow.successors_of(step):
-            if starts[successor] < end:
-                starts[successor] = end
+            start = max(start, groups.close(flow.operands[first]))
+        first = stop
+        ends[step] = start + duration
+        longest = max(longest, ends[step])
     for tile in range(len(flow.tile_bytes)):
         longest = max(longest, groups.close(tile))
     return longest
@@ -75,19 +84,19 @@ class _Groups:
 
     def __init__(self, tiles: int) -> None:
         self._members: dict[int, list[tuple[float, float]]] = {}  # earliest start, and seconds
-        self._ends = [0.0] * tiles
+        self._ends = vec[float]([0.0] * tiles)
 
-    def admit(self, tiles: list[int], modes: list[int], start: float, seconds: float) -> float:
+    def admit(self, tiles: vec[i64], modes: list[int], start: float, seconds: float) -> float:
         """Note a task's accesses, and return its earliest start given the groups it waits for."""
         for i, tile in enumerate(tiles):
             if modes[i] != SCRATCH:
                 start = max(start, self._ends[tile] if modes[i] & COMMUTES else self.close(tile))
         for i, tile in enumerate(tiles):
-            if modes[i] & COMMUTES and tiles.index(tile) == i:
+            if modes[i] & COMMUTES and tile not in tiles[:i]:
                 self._members.setdefault(tile, []).append((start, seconds))
         return start
 
-    def close(self, tile: int) -> float:
+    def close(self, tile: i64) -> float:
         """End the tile's open group, and return when all its groups can have ended."""
         end = self._ends[tile]
         if tile in self._members:
