@@ -3,6 +3,8 @@
 import pytest
 from toys import Sketch, machine, moves, rows, starts, stays
 
+import simdla
+
 TIMES = {"gpu": (None, 1), "long": (None, 100), "cpu": (1, None)}
 
 
@@ -109,3 +111,23 @@ def test_gridlocked_gpus_go_through_the_host_without_waiting_for_other_tasks():
     times = TIMES | {"slow": (1000, None)}
     result = graph.run(machine(times, cpus=1, gpus=2, memory=2, peers=True, pipeline_depth=1))
     assert starts(result) == [0, 0, 5, 5, 0]
+
+
+class Misleading(simdla.Scheduler):
+    """Has every task's tiles sent to the GPU, but runs the task on a core if it can."""
+
+    def place(self, task):
+        if self.view.can_run(task, 0):
+            self.prefetch(task, 0)
+        return self.view.capable(task)[-1]
+
+
+def test_fetches_start_afresh_when_a_needless_prefetch_blocks_a_full_gpu():
+    # The core's write has to wait for b's prefetch, for which there is no room while a is pinned.
+    # The GPU's wait for a's write-back is behind that prefetch, so all comes to a halt at 3 s.
+    graph = Sketch(a=2, b=2).task("gpu", W="a").flush("a").task("gpu", RW="a")
+    graph.task("any", RW="b", after=[0])
+    platform = machine(TIMES | {"any": (1, 1)}, cpus=1, gpus=1, memory=2, pipeline_depth=1)
+    result = graph.run(platform, Misleading())
+    assert starts(result) == [0, 3, 3]
+    assert moves(result) == [("a", "gpu0", "host", 1, 3)]
