@@ -119,15 +119,24 @@ class Misleading(simdla.Scheduler):
     def place(self, task):
         if self.view.can_run(task, 0):
             self.prefetch(task, 0)
-        return self.view.capable(task)[-1]
+        return 1 if self.view.kernel(task) == "cpu" else self.view.capable(task)[-1]
 
 
-def test_fetches_start_afresh_when_a_needless_prefetch_blocks_a_full_gpu():
+@pytest.mark.parametrize("unrelated", [[], ["cpu"]])
+def test_a_fetch_that_finds_no_room_does_not_hold_up_one_that_needs_none(unrelated):
     # The core's write has to wait for b's prefetch, for which there is no room while a is pinned.
-    # The GPU's wait for a's write-back is behind that prefetch, so all comes to a halt at 3 s.
+    # The GPU's task waits only for a's write-back. Once it ends, a is evicted and b comes in.
     graph = Sketch(a=2, b=2).task("gpu", W="a").flush("a").task("gpu", RW="a")
     graph.task("any", RW="b", after=[0])
-    platform = machine(TIMES | {"any": (1, 1)}, cpus=1, gpus=1, memory=2, pipeline_depth=1)
+    for kernel in unrelated:
+        graph.task(kernel)
+    times = TIMES | {"any": (1, 1), "cpu": (1000, None)}
+    platform = machine(times, cpus=2, gpus=1, memory=2, pipeline_depth=1)
     result = graph.run(platform, Misleading())
-    assert starts(result) == [0, 3, 3]
-    assert moves(result) == [("a", "gpu0", "host", 1, 3)]
+    assert starts(result)[:3] == [0, 3, 8]
+    assert [move[3:] for move in moves(result)] == [(1, 3), (4, 6), (6, 8)]
+
+
+def test_a_pipeline_may_be_endless():
+    graph = Sketch(a=1).task("gpu").task("gpu")
+    assert starts(graph.run(machine(TIMES, gpus=1, pipeline_depth=10**30))) == [0, 1]

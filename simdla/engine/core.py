@@ -11,6 +11,7 @@ from simdla.engine.dispatch import Dispatcher
 from simdla.engine.drivers import Driver
 from simdla.engine.forms import Form
 from simdla.engine.jobs import Job
+from simdla.engine.memory import Tile
 from simdla.engine.mover import Lock
 from simdla.engine.network import Network
 from simdla.engine.policy import Policy
@@ -98,6 +99,13 @@ class Engine:
             job.submitter.wake()
         self.coherence.retire(job)
 
+    def tiles_in_use(self) -> list[Tile]:
+        """Those of the running jobs, and those of ended ones that a GPU still holds."""
+        tiles = [tile for job in self.running for tile in job.all_tiles()]
+        for memory in self.coherence.memories:
+            tiles += [copy.tile for copy in memory.recency.copies()]
+        return tiles
+
     def is_stuck(self) -> bool:
         """Whether jobs remain that only a GPU's return could take further."""
         is_idle = self.calendar.next_due == NEVER and len(self._done) == 0
@@ -145,10 +153,9 @@ class Engine:
         Full GPUs can each hold the sources of the other's requests, where StarPU would hang.
         Host memory always has room, so afterwards a GPU needs room only for its own task.
         """
-        for job in self.running:
-            for tile in job.all_tiles():
-                for request in tile.requests():
-                    self.coherence.withdraw(request)
+        for tile in self.tiles_in_use():
+            for request in tile.requests():
+                self.coherence.withdraw(request)
         for driver in self.drivers:
             if driver.fetching is not None:
                 driver.request_inputs(driver.fetching, True)

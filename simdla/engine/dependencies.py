@@ -106,7 +106,7 @@ class Releaser:
                 self._dispatcher.coherence.flush(job.tiles[job.steps.tile(step, 0)])
             self.end(job, step)
         else:
-            task = job.ready_task(step)
+            task = job.lend_task(step)
             task.released_by = self._cause
             self._dispatcher.place(task, self._worker)
             if self._race_s > 0 and self.thread.blocks_for(self._race_s):

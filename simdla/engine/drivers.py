@@ -16,6 +16,7 @@ from simdla.engine.forms import ON_CPU, ON_GPU
 from simdla.engine.jobs import Job
 from simdla.engine.mover import Lock, Mover
 from simdla.engine.network import Network
+from simdla.engine.requests import NO_LIMIT
 from simdla.engine.tasks import Task
 from simdla.engine.workers import Worker
 from simdla.platform.machine import HOST, Machine
@@ -58,7 +59,7 @@ class Driver(Worker):
         self._row: i64 = -1  # of the task that it is finishing
         self._done = done
         self._warm: set[str] = set()  # the kernels that have paid for their first call here
-        self._depth: int = settings.pipeline_depth
+        self._depth: i64 = min(settings.pipeline_depth, NO_LIMIT)
         self._full_load: i64 = machine.full_load
         self._relief: float = machine.relief_per_idle_core()
         self._poll_s: float = settings.poll_s
@@ -307,7 +308,7 @@ class Driver(Worker):
             return True
         self._stage = _NOT_BEGUN
         job.task_rows.cells[self._row + rows.CLEARED] = self.calendar.now
-        job.recycle(task)
+        job.take_back(task)
         if self._dispatcher.policy.polls:
             self._dispatcher.call_waiting()
         return False

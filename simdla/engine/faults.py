@@ -37,7 +37,7 @@ def crash(engine: Engine, worker: int) -> None:
             more = f" and {len(lost) - 1} more" if len(lost) > 1 else ""
             tiles = f"{job.flow.tile_names[lost[0]]}{more}"
             failures.append((job, f"{name} crashed at {now:.6g} s with the only copy of {tiles}"))
-    for tile in _tiles_in_use(engine, memory):
+    for tile in engine.tiles_in_use():
         tile.set_valid(tile.valid & ~memory.bit)
         if _involves(tile, memory):
             _void_requests(tile)
@@ -98,12 +98,6 @@ def _set_service(engine: Engine, driver: Driver, in_service: bool) -> None:
             form.restrict(memories)
     for each in engine.drivers:
         each.wake()
-
-
-def _tiles_in_use(engine: Engine, memory: Memory) -> list[Tile]:
-    """Those of the running jobs, and those of finished ones that are still in this memory."""
-    tiles = [tile for job in engine.running for tile in job.all_tiles()]
-    return tiles + [copy.tile for copy in memory.recency.copies()]
 
 
 def _needed_and_only_in(job: Job, memory: Memory) -> list[int]:

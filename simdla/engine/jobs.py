@@ -90,8 +90,8 @@ class Job:
             priority = self.steps.priority(step) if given is None else i64(given[task])
             self.steps.set_priority(step, priority + boost)
 
-    def ready_task(self, step: i64) -> Task:
-        """The object for a task that has become ready."""
+    def lend_task(self, step: i64) -> Task:
+        """An object for this task, until `take_back`."""
         form = self.steps.form(step)
         task = self._spares[form]
         if task is not None:
@@ -105,8 +105,8 @@ class Job:
         task.load()
         return task
 
-    def recycle(self, task: Task) -> None:
-        """Take back the object of a task that has ended, unless something still refers to it."""
+    def take_back(self, task: Task) -> None:
+        """Keep an object for another task, unless something still refers to it."""
         if len(self.tasks) > 0:
             task.unload()
         elif task.request is None:

@@ -97,7 +97,9 @@ class Mover:
         for direction in self._directions:
             self._tidy(direction)
             urgency, position = self._next_turn(direction, FETCH, -1)
-            while position >= 0:
+            is_full = False
+            # Once memory is full, only fetches go on: those on other channels may need no room.
+            while position >= 0 and (urgency == FETCH or not is_full):
                 # One that turns out to need no transfer still has its place in the batch.
                 request = direction.channels[position].take_batch(urgency)
                 refused: Request | None = None  # a stack, linked by `following`
@@ -120,7 +122,7 @@ class Mover:
                     request = following
                 if refused is not None:
                     self._put_back(refused)
-                    break
+                    is_full = True
                 urgency, position = self._next_turn(direction, urgency, position)
 
     def vacate(self) -> bool:

@@ -14,7 +14,7 @@ from simdla.engine.view import View
 class Policy:
     """Decides where and when ready tasks run. As it stands, it is StarPU's `eager`.
 
-    A policy only answers; `Dispatcher` checks each answer and alone changes the run's state.
+    A policy only answers; `Dispatcher` alone changes the run's state.
     """
 
     def __init__(self, name: str, view: View) -> None:

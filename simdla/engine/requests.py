@@ -20,7 +20,8 @@ PREFETCH: Final = 1  # a queued task will need it
 IDLE: Final = 2  # a write-back that nobody waits for
 URGENCY_NAMES: Final = ("fetch", "prefetch", "idle")
 
-_NO_LIMIT: Final = 1 << 60
+#: A larger limit would not fit in a machine integer, and would limit nothing more.
+NO_LIMIT: Final = 1 << 60
 
 
 class Channel:
@@ -47,7 +48,7 @@ class Channel:
         # Per urgency.
         self._queues: Final[list[Queue[Request]]] = [Queue(True) for _ in URGENCY_NAMES]
         limits = [settings.max_fetches, settings.max_prefetches, settings.max_idle_transfers]
-        self._limits: Final = vec[i64]([min(limit, _NO_LIMIT) for limit in limits])
+        self._limits: Final = vec[i64]([min(limit, NO_LIMIT) for limit in limits])
         self._waiting: i64 = 0  # the bits of those with a request in their queue
         self._allowed: i64 = 0  # the bits of those that are below their limit
         self._count_running()

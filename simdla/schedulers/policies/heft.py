@@ -86,17 +86,17 @@ class Planned(Policy):
             allow_interrupt(index)
             end = ready[index]
             if flow.form[index] >= 0:
-                step = job.ready_task(steps[flow.task_of_step[index]])
-                start = self._plan(step, ready[index], arrivals, shortest)
-                starts[step.id - job.first_id] = start
-                end = start + step.form.expected[self._workers[step.id]]
-                job.recycle(step)
+                task = job.lend_task(steps[flow.task_of_step[index]])
+                start = self._plan(task, ready[index], arrivals, shortest)
+                starts[task.id - job.first_id] = start
+                end = start + task.form.expected[self._workers[task.id]]
+                job.take_back(task)
             for successor in flow.successors_of(index):
                 ready[successor] = max(ready[successor], end)
         priorities = [0] * job.size
-        for task in sorted(range(len(starts)), key=starts.__getitem__):
+        for number in sorted(range(len(starts)), key=starts.__getitem__):
             self._planned += 1
-            priorities[task] = -self._planned
+            priorities[number] = -self._planned
         return priorities
 
     def place(self, task: Task) -> i64:
