@@ -133,8 +133,12 @@ def test_a_fetch_that_finds_no_room_does_not_hold_up_one_that_needs_none(unrelat
     times = TIMES | {"any": (1, 1), "cpu": (1000, None)}
     platform = machine(times, cpus=2, gpus=1, memory=2, pipeline_depth=1)
     result = graph.run(platform, Misleading())
-    assert starts(result)[:3] == [0, 3, 8]
-    assert [move[3:] for move in moves(result)] == [(1, 3), (4, 6), (6, 8)]
+    assert starts(result) == [0, 3, 8] + [0] * len(unrelated)
+    assert moves(result) == [
+        ("a", "gpu0", "host", 1, 3),
+        ("a", "gpu0", "host", 4, 6),
+        ("b", "host", "gpu0", 6, 8),
+    ]
 
 
 def test_a_pipeline_may_be_endless():

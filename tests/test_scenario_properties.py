@@ -8,7 +8,7 @@ import pytest
 import simpy
 from random_cases import random_case
 
-from simdla import Access, Runtime, schedulers
+from simdla import Access, Runtime, Scheduler, schedulers
 from simdla.scenarios import process
 
 WRITING = (Access.W, Access.RW, Access.COMMUTE)
@@ -112,3 +112,25 @@ def test_jobs_end_legally_or_fail_by_a_crash_whatever_the_length_of_bursts(sched
         monkeypatch.setattr(process, "_BURST", burst)
         for seed, story in zip(seeds, stories, strict=True):
             assert Story(seed, scheduler).outcome() == story.outcome()
+
+
+class Scattering(Scheduler):
+    """Prefetches to one worker, and runs the task on another."""
+
+    def place(self, task):
+        capable = self.view.capable(task)
+        self.prefetch(task, self.random.choice(capable))
+        return self.random.choice(capable)
+
+
+@pytest.mark.parametrize("seed", [4, 12, 53, 173, 232])
+def test_jobs_end_legally_although_needless_prefetches_deadlock_the_gpus(seed):
+    story = Story(seed, Scattering)
+    check_story(story)
+    assert any("deadlocked" in note for note in story.runtime.notes)
+
+
+def test_a_run_says_whether_it_deadlocked():
+    case = random_case(558)
+    assert any("deadlocked" in note for note in case.run(Scattering).notes)
+    assert not any("deadlocked" in note for note in case.run("dmdas").notes)

@@ -213,16 +213,18 @@ class Coherence:
     def break_gridlock(self, memory: Memory) -> None:
         """Send through the host what stuck GPUs wait to copy from each other.
 
-        Each is full of the sources of the others' requests, where StarPU would hang. The host
-        always has room. `memory` is starved, and its driver is about to sleep with no kernel.
+        A starved GPU can be full of the sources of requests for which others have no room, where
+        StarPU would hang. The driver of `memory` is about to sleep with no kernel.
         """
-        stuck = [each for each in self.memories if each.starved and self._is_still(each, memory)]
-        for each in stuck:
-            for copy in each.recency.copies():
+        if not any(each.starved for each in self.memories):
+            return
+        still = [each for each in self.memories[1:] if self._is_still(each, memory)]
+        for starved in [each for each in still if each.starved]:
+            for copy in starved.recency.copies():
                 for request in copy.tile.requests():
                     if (
                         request.source is copy
-                        and request.target.memory in stuck
+                        and request.target.memory in still
                         and not request.void
                     ):
                         self._divert(request, copy)

@@ -150,7 +150,7 @@ class Engine:
     def _restart_fetches(self) -> None:
         """Drop every request, and fetch again through the host.
 
-        Full GPUs can each hold the sources of the other's requests, where StarPU would hang.
+        A write can wait for a prefetch that a full GPU has no room for, where StarPU would hang.
         Host memory always has room, so afterwards a GPU needs room only for its own task.
         """
         for tile in self.tiles_in_use():
@@ -158,6 +158,7 @@ class Engine:
                 self.coherence.withdraw(request)
         for driver in self.drivers:
             if driver.fetching is not None:
+                driver.fetching.job.was_deadlocked = True
                 driver.request_inputs(driver.fetching, True)
 
     def _stall_error(self) -> Exception:

@@ -224,7 +224,7 @@ class Driver(Worker):
     def _goes_to_sleep(self) -> bool:
         """Sleep until the kernel ends, unless there is none and a gridlock can be broken."""
         alarm = self._kernel_end()
-        if alarm == NEVER and self._own.memory.starved:
+        if alarm == NEVER and (self._own.memory.starved or self._own.memory.startable > 0):
             self._coherence.break_gridlock(self._own.memory)
             if self.signalled:
                 return False

@@ -50,6 +50,7 @@ class Job:
         self.is_submitted = False  # wholly
         self.failure = ""  # why it cannot end
         self.failed = False
+        self.was_deadlocked = False  # one of its fetches had to be started afresh
         self.retired = False  # it has nothing left to do, so its tiles are freed as they fall idle
         self.locks: Final = Locks(self.steps, self.forms, len(flow.tile_bytes))
         self.submission_rows: Final = rows.Rows(1, self.size)

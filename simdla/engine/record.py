@@ -78,6 +78,7 @@ class Record:
     def __init__(self, job: Job) -> None:
         self.began = job.start
         self.ended = job.end
+        self.was_deadlocked = job.was_deadlocked
         self._tasks = Table(job.task_rows, job.end).sorted_by(rows.TASK)
         self._submissions = Table(job.submission_rows, job.end)
         self._transfers = Table(job.transfer_rows, job.end).up_to_end(rows.TRANSFER_END)

@@ -163,7 +163,8 @@ class Result:
     @cached_property
     def notes(self) -> tuple[str, ...]:
         """Sentences on what is a what-if or an artefact in this run, such as cloned GPUs."""
-        return self._setup.notes + totals.race_notes(self._plan, self._record, self._policy)
+        races = totals.race_notes(self._plan, self._record, self._policy)
+        return self._setup.notes + races + totals.deadlock_notes(self._record)
 
     @property
     def warnings(self) -> tuple[str, ...]:

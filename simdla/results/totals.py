@@ -42,6 +42,17 @@ def bytes_by_direction(plan: Plan, record: Record) -> dict[str, int]:
     return moved
 
 
+def deadlock_notes(record: Record) -> tuple[str, ...]:
+    """A sentence if the run came to a halt, and went on only once all else had too."""
+    if not record.was_deadlocked:
+        return ()
+    return (
+        "Full GPUs deadlocked on prefetches, where StarPU would hang. Their fetches started afresh "
+        "once every worker was idle, so the times can be too long. Prefetch only to where a task "
+        "will run, or give the GPUs more memory.",
+    )
+
+
 def race_notes(plan: Plan, record: Record, policy: Scheduler) -> tuple[str, ...]:
     """A sentence if many tasks went to one core in the same instant, which can cost dearly."""
     settings, workers = plan.machine.runtime, plan.machine.workers

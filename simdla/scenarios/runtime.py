@@ -15,7 +15,7 @@ from simdla.engine.record import Record
 from simdla.errors import SimdlaError, SimdlaWarning, real_number, unknown_name, whole_number
 from simdla.graph import Graph, GraphBuilder
 from simdla.platform.model import Platform
-from simdla.results import origins
+from simdla.results import origins, totals
 from simdla.results.setup import Setup, make_setup
 from simdla.scenarios.job import Job, JobFailed, JobResult
 from simdla.scenarios.process import EngineProcess
@@ -220,7 +220,9 @@ class Runtime:
 
     def _end(self, job: Job, setup: Setup, ended: jobs.Job) -> None:
         if not ended.failed:
-            job.succeed(JobResult(job.name, setup.plan, Record(ended)))
+            record = Record(ended)
+            self._notes |= dict.fromkeys(totals.deadlock_notes(record))
+            job.succeed(JobResult(job.name, setup.plan, record))
             return
         self._failures.append(JobFailed(f"job {job.name} failed: {ended.failure}."))
         job.defused = True
