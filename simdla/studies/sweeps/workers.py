@@ -12,10 +12,12 @@ from collections import deque
 from collections.abc import Generator, Iterator, Mapping
 from concurrent.futures import BrokenExecutor, CancelledError, Future
 from contextlib import contextmanager
+from functools import lru_cache
 from queue import SimpleQueue
 from typing import Any
 
 from simdla.errors import SimdlaError
+from simdla.platform.model import Platform
 from simdla.studies.sweeps.case import Work, outcome, reason
 
 #: Each case's id and outcome, as it finishes.
@@ -29,6 +31,7 @@ _WINDOW = 4096
 #: How often a case may be alone on a worker that dies, before it gets the blame.
 _DEATHS = 2
 _CONNECT_S = 10
+_PLATFORMS_KEPT = 64
 
 
 def outcomes(works: Mapping[str, Work], jobs: int | None, executor: Any) -> Outcomes:
@@ -123,11 +126,12 @@ def _completed(
     """Keep `window` cases under way. Those not yet accepted by the caller are in `out`."""
     done: SimpleQueue[Future[dict[str, Any]]] = SimpleQueue()
     keys: dict[Future[dict[str, Any]], str] = {}
+    sent: dict[int, bytes] = {}
     try:
         while waiting or keys:
             if waiting and len(keys) < window and done.empty():
                 out.add(key := waiting.popleft())
-                future = executor.submit(_simulate_case, _packed(works[key]), _version())
+                future = executor.submit(_simulate_case, *_packed(works[key], sent), _version())
                 keys[future] = key
                 future.add_done_callback(done.put)
             else:
@@ -140,12 +144,20 @@ def _completed(
             future.cancel()
 
 
-def _packed(work: Work) -> bytes:
-    """Any executor can carry bytes, though few could carry a notebook's classes."""
+def _packed(work: Work, platforms: dict[int, bytes]) -> tuple[bytes, bytes]:
+    """Any executor can carry bytes, though few could carry a notebook's classes.
+
+    The platform is most of a case and seldom changes, so `platforms` keeps its bytes by id.
+    """
     import cloudpickle
 
     try:
-        return bytes(cloudpickle.dumps(work))
+        if id(work.platform) not in platforms:
+            if len(platforms) >= _PLATFORMS_KEPT:
+                platforms.clear()
+            platforms[id(work.platform)] = cloudpickle.dumps(work.platform)
+        rest = {name: value for name, value in vars(work).items() if name != "platform"}
+        return platforms[id(work.platform)], cloudpickle.dumps(rest)
     except Exception as error:
         raise SimdlaError(
             f"the scheduler or the graph cannot be sent to another process ({reason(error)}). "
@@ -153,11 +165,17 @@ def _packed(work: Work) -> bytes:
         ) from error
 
 
-def _simulate_case(packed: bytes, version: str) -> dict[str, Any]:
+@lru_cache(maxsize=_PLATFORMS_KEPT)
+def _unpacked_platform(packed: bytes) -> Platform:
+    platform: Platform = pickle.loads(packed)
+    return platform
+
+
+def _simulate_case(platform: bytes, rest: bytes, version: str) -> dict[str, Any]:
     if version != _version():
         return {"error": f"a worker has simdla {_version()}. Install {version} there too."}
     try:
-        work = pickle.loads(packed)
+        work = Work(platform=_unpacked_platform(platform), **pickle.loads(rest))
     except Exception as error:
         return {"error": f"a worker cannot load the case: {reason(error)}"}
     return outcome(work)
